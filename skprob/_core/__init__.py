@@ -1,0 +1,1 @@
+"""Input, the block map and the EM driver: what every model stands on."""

@@ -1,0 +1,109 @@
+"""Mergeable first and second moments, taken about an origin near the data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .blas import add_gram, mirror
+from .jit import exact_kernel
+from .targets import Labels
+from .typing import Array
+
+TILE_CELLS = 1 << 14  # a centred copy of this many numbers stays in the inner caches
+
+
+@dataclass
+class Moments:
+    """Weighted sums of deviations from `origin`, for C classes or components.
+
+    Sums about one origin simply add. An origin among the rows themselves (a row, or the last
+    mean) avoids the cancellation that ruins raw sums of squares far from zero.
+    """
+
+    origin: Array  # (C, d)
+    weight: Array  # (C, 1), or (C, d) where columns are observed in different rows
+    first: Array  # (C, d)
+    second: Array  # (C, d) squares, (C, d, d) products, or (1, d, d) products pooled over C
+
+    def __add__(self, other: "Moments") -> "Moments":
+        return Moments(
+            self.origin,
+            self.weight + other.weight,
+            self.first + other.first,
+            self.second + other.second,
+        )
+
+    @property
+    def shift(self) -> Array:
+        """The mean's distance from the origin; 0 where there is no data."""
+        return self.first / np.maximum(self.weight, np.finfo(float).tiny)
+
+    @property
+    def mean(self) -> Array:
+        return self.origin + self.shift
+
+    @property
+    def scatter(self) -> Array:
+        """The second moments about the mean."""
+        if self.second.ndim == 2:
+            return np.maximum(self.second - self.first * self.shift, 0)
+        if len(self.second) < len(self.first):
+            return self.second - self.first.T @ self.shift
+        return self.second - self.first[:, :, None] * self.shift[:, None, :]
+
+
+def column_moments(numbers: Array, weights: Array, origin: Array) -> Moments:
+    """Moments of each column of a dense block about `origin` (d,). NaN propagates."""
+    sums = np.zeros((2, len(origin)))
+    if numbers.strides[0] < numbers.strides[1]:
+        deviations = numbers - origin
+        sums[0] = np.einsum("i,ij->j", weights, deviations)
+        sums[1] = np.einsum("i,ij,ij->j", weights, deviations, deviations)
+    else:
+        _add_columns(numbers, weights, origin, sums[0], sums[1])
+    return Moments(origin[None], weights.sum().reshape(1, 1), sums[:1], sums[1:])
+
+
+def pooled_moments(numbers: Array, labels: Labels, origin: Array) -> Moments:
+    """Per-class means and pooled products of a dense block, about `origin` (C, d)."""
+    n_classes, d = origin.shape
+    weight, first, second = np.zeros(n_classes), np.zeros((n_classes, d)), np.zeros((1, d, d))
+    tile = np.empty((max(TILE_CELLS // d, 256), d))
+    _add_pooled(numbers, labels.codes, labels.weights, origin, tile, weight, first, second[0])
+    mirror(second)
+    return Moments(origin, weight[:, None], first, second)
+
+
+@exact_kernel
+def _add_columns(X: Array, weights: Array, origin: Array, first: Array, second: Array) -> None:
+    for i in range(X.shape[0]):
+        weight = weights[i]
+        for j in range(X.shape[1]):
+            deviation = X[i, j] - origin[j]
+            first[j] += weight * deviation
+            second[j] += weight * deviation * deviation
+
+
+@exact_kernel
+def _add_pooled(
+    X: Array,
+    labels: Array,
+    weights: Array,
+    origin: Array,
+    tile: Array,
+    weight: Array,
+    first: Array,
+    second: Array,
+) -> None:
+    """With ``D = X - origin[labels]``: ``second += D.T @ (weights[:, None] * D)``."""
+    for start in range(0, len(X), len(tile)):
+        size = min(len(tile), len(X) - start)
+        for t in range(size):
+            i = np.uint64(start + t)
+            k, root = labels[i], np.sqrt(weights[i])
+            weight[k] += weights[i]
+            for j in range(X.shape[1]):
+                scaled = root * (X[i, j] - origin[k, j])
+                tile[t, j] = scaled
+                first[k, j] += root * scaled
+        add_gram(tile[:size], second)

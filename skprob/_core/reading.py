@@ -1,0 +1,211 @@
+"""From whatever the user passed as ``X`` to a `Table`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe
+from scipy import sparse
+from sklearn.utils import check_array
+
+from .blocks import BLOCK_CELLS, map_blocks
+from .columns import Column, NarwhalsColumn, PandasColumn, not_categories
+from .jit import kernel
+from .levels import as_bytes, encode_bytes, encode_factors
+from .schema import Schema, describe_columns, find_columns
+from .table import COPY_BYTES, Table
+from .typing import Array
+
+
+class Input:
+    """``X`` with its shape checked, before anything is decided about its columns."""
+
+    def __init__(self, X: Any, *, accept_sparse: bool) -> None:
+        self.names: list[Any] | None = None
+        self.container = "numpy"
+        self.matrix: Any = None  # all the cells, where one numeric matrix holds them
+        if isinstance(X, np.ndarray) or not is_into_dataframe(X):
+            self.native = _read_sparse(X, accept_sparse) if sparse.issparse(X) else _read_array(X)
+            if self.native.dtype.kind in "biuf":
+                self.matrix = self.native
+        elif is_pandas_dataframe(X):
+            self.native, self.names, self.container = X, X.columns.tolist(), "pandas"
+            self.matrix = _pandas_matrix(X)
+        else:
+            self.native = frame = nw.from_native(X, eager_only=True)
+            self.names, self.container = frame.columns, frame.implementation.value
+            small = 8 * len(frame) * len(self.names) <= COPY_BYTES
+            if small and set(frame.schema.values()) in ({nw.Float64()}, {nw.Float32()}):
+                self.matrix = frame.to_numpy()
+        self.n_rows, self.n_columns = self.native.shape
+        if not self.n_rows or not self.n_columns:
+            check_array(np.empty(self.native.shape), input_name="X")  # raises
+
+    def column(self, position: int) -> Column:
+        if self.matrix is not None:
+            return Column(self.matrix[:, position])
+        if self.container == "numpy":
+            return Column(self.native[:, position])
+        if self.container == "pandas":
+            return PandasColumn(self.native.iloc[:, position])
+        return NarwhalsColumn(self.native[:, position])
+
+    def fit_table(self, categorical: Any, keep: Array | None) -> Table:
+        """Learn the schema from the rows `keep` (None: all), and return those rows.
+
+        `categorical` is True for every column, or selects some beside those of such a dtype.
+        """
+        forced = np.full(self.n_columns, categorical is True)
+        if not isinstance(categorical, bool | None) and not (
+            isinstance(categorical, str) and categorical == "from_dtype"
+        ):
+            what = "categorical_features"
+            forced[find_columns(categorical, self.names, self.n_columns, what)] = True
+        columns: dict[int, Column] = {}
+        declared = []
+        if self.matrix is None:
+            columns = {j: self.column(j) for j in range(self.n_columns)}
+            inferred = self._each(lambda j: _is_categorical(columns[j], forced[j]), columns)
+            forced = np.array(inferred)
+            declared = [j for j, column in columns.items() if column.kind == "category"]
+        numeric, coded = np.flatnonzero(~forced), np.flatnonzero(forced)
+        schema = Schema(self.names, numeric, coded, [], self.container, declared)
+        return self._table(schema, columns, None, keep)
+
+    def table(self, schema: Schema, keep: Array | None = None) -> Table:
+        """Read the columns as they were read in training."""
+        if self.names is not None and schema.names is not None and self.names != schema.names:
+            raise ValueError(
+                f"The columns of X are {self.names[:10]}, but in fit they were {schema.names[:10]}."
+            )
+        return self._table(schema, {}, schema.levels, keep)
+
+    def _each(self, function: Callable[[int], Any], positions: Any) -> list[Any]:
+        """Map over columns, on threads when they are long, naming the column in any error."""
+
+        def apply(position: int) -> list[Any]:
+            try:
+                return [function(int(position))]
+            except (TypeError, ValueError) as error:
+                kind = TypeError if isinstance(error, TypeError) else ValueError
+                where = describe_columns(self.names, [position])
+                raise kind(f"Cannot use {where} of X: {error}.") from None
+
+        if self.n_rows < BLOCK_CELLS // 16:
+            return [apply(position)[0] for position in positions]
+        return map_blocks(apply, list(positions))
+
+    def _table(
+        self,
+        schema: Schema,
+        columns: dict[int, Column],
+        levels: list[Array] | None,
+        keep: Array | None,
+    ) -> Table:
+        def column(position: int) -> Column:
+            return columns.get(position) or self.column(position)
+
+        def describe(j: int) -> str:
+            return schema.describe([schema.categorical[j]])
+
+        codes = np.empty((self.n_rows if keep is None else len(keep), 0), np.uint8)
+        if len(schema.categorical):
+            if sparse.issparse(self.native):
+                raise TypeError("Sparse X cannot have categorical columns. Pass a dense table.")
+            whole = self.matrix is not None and not len(schema.numeric)
+            if whole and (small := as_bytes(self.matrix)) is not None:
+                small = small if keep is None else small[keep]
+                codes, schema.levels = encode_bytes(small, self.matrix.dtype, levels, describe)
+            else:
+                factors = self._each(lambda j: column(j).factor, schema.categorical)
+                factors = factors if keep is None else [factor.take(keep) for factor in factors]
+                codes, schema.levels = encode_factors(factors, levels, describe)
+
+        if not len(schema.numeric):
+            source = np.empty((self.n_rows, 0))
+        elif self.matrix is not None and not len(schema.categorical):
+            source = self.matrix
+        else:
+            source = self._each(lambda j: column(j).numbers(), schema.numeric)
+            if 8 * self.n_rows * len(source) <= COPY_BYTES:
+                source = np.array(source, dtype=np.float64).T
+        if isinstance(source, np.ndarray):
+            # Kernels then see one type whether or not the user's array was writable.
+            source = source.view()
+            source.flags.writeable = False
+        elif keep is not None and sparse.issparse(source):
+            source, keep = source[keep], None
+        return Table(schema, source, codes, keep)
+
+
+def _is_categorical(column: Column, forced: bool) -> bool:
+    if column.kind == "complex":
+        raise ValueError("Complex data not supported")
+    if forced or column.kind == "number":
+        return bool(forced)
+    if column.kind == "time":
+        raise TypeError("it holds dates or times. Derive numbers or categories from them")
+    if column.kind == "text" and (reason := not_categories(column.factor)):
+        raise ValueError(f"it {reason}, or give it a categorical dtype if these are categories")
+    return True
+
+
+def _read_array(X: Any) -> Array:
+    if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf":
+        return X
+    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
+        X = X.astype(np.float64 if X.dtype.kind in "biuf" else object).filled(np.nan)
+    elif isinstance(X, list | tuple):
+        cells = np.asarray(X)  # would spell numbers as text if any cell is text
+        X = np.asarray(X, dtype=object) if cells.dtype.kind in "US" else cells
+    return check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+
+
+def _pandas_matrix(frame: Any) -> Array | None:
+    """A plain numeric frame as one matrix, unless that takes a large copy or rounds integers."""
+    dtypes = set(frame.dtypes.tolist())
+    if not dtypes or not all(isinstance(d, np.dtype) and d.kind in "iuf" for d in dtypes):
+        return None
+    if len(dtypes) > 1 and frame.shape[1] < 1000 and any(d.kind != "f" for d in dtypes):
+        return None
+    if 8 * frame.size > COPY_BYTES and len(frame) > frame.shape[1]:
+        head = frame.iloc[:2]
+        if not np.may_share_memory(head.to_numpy(), head.to_numpy()):
+            return None
+    return frame.to_numpy()
+
+
+def _read_sparse(X: Any, accepted: bool) -> Any:
+    if not accepted:
+        raise TypeError("This model needs dense data, but X is sparse. Use X.toarray().")
+    if X.ndim != 2 or X.dtype.kind not in "biuf":
+        check_array(X, accept_sparse=True, input_name="X")  # raises
+    if X.format not in ("csr", "csc"):
+        return sparse.csr_array(X)
+    n_major, n_minor = X.shape if X.format == "csr" else X.shape[::-1]
+    size = min(len(X.indices), len(X.data))
+    repeats = _count_repeats(X.indptr, X.indices[:size], n_minor)
+    if repeats < 0 or len(X.indptr) != n_major + 1:
+        raise ValueError("Sparse X is corrupt: it has an index out of range.")
+    X = sparse.csr_array(X, copy=repeats > 0)
+    if repeats:
+        X.sum_duplicates()
+    return X
+
+
+@kernel
+def _count_repeats(indptr: Array, indices: Array, width: int) -> int:
+    """How many entries repeat a cell, or -1 if an index is out of range. Order is free."""
+    last_row = np.zeros(width, np.int64)
+    repeats = 0
+    for i in range(1, len(indptr)):
+        if not 0 <= indptr[i - 1] <= indptr[i] <= len(indices):
+            return -1
+        for at in range(np.uint64(indptr[i - 1]), np.uint64(indptr[i])):
+            j = np.uint64(np.int64(indices[at]))
+            if j >= np.uint64(width):
+                return -1
+            repeats += last_row[j] == i
+            last_row[j] = i
+    return repeats

@@ -1,0 +1,88 @@
+"""What a model remembers about its input columns."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from .typing import Array
+
+
+@dataclass
+class Schema:
+    """Column names, kinds and levels. Estimators store ``vars(schema)``, which is plain.
+
+    A categorical cell's code is its position in ``levels``. With L levels, code L is a missing
+    cell and L + 1 a level not seen in training, so a lookup table has L + 2 *slots* per column.
+    """
+
+    names: list[Any] | None  # None unless the input was a frame
+    numeric: Array  # positions of the numeric columns
+    categorical: Array  # positions of the categorical ones
+    levels: list[Array]  # sorted, per categorical column
+    container: str  # "numpy", or the frame's library
+    declared: list[int]  # positions of columns with a categorical dtype
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.numeric) + len(self.categorical)
+
+    @property
+    def n_levels(self) -> Array:
+        return np.array([len(levels) for levels in self.levels], dtype=np.intp)
+
+    @property
+    def slot_starts(self) -> Array:
+        """Where each categorical column's slots start, then their total."""
+        return np.concatenate([[0], np.cumsum(self.n_levels + 2)])
+
+    def name(self, position: int) -> str:
+        return f"x{position}" if self.names is None else str(self.names[position])
+
+    def all_names(self) -> list[str]:
+        return [self.name(position) for position in range(self.n_columns)]
+
+    def describe(self, positions: Iterable[Any]) -> str:
+        return describe_columns(self.names, positions)
+
+    def select(self, positions: Array) -> "Schema":
+        """The schema of some columns, given in increasing order."""
+        is_categorical = np.isin(positions, self.categorical)
+        kept = np.flatnonzero(np.isin(self.categorical, positions))
+        return Schema(
+            None if self.names is None else [self.names[j] for j in positions],
+            np.flatnonzero(~is_categorical),
+            np.flatnonzero(is_categorical),
+            [self.levels[j] for j in kept],
+            self.container,
+            np.flatnonzero(np.isin(positions, self.declared)).tolist(),
+        )
+
+
+def describe_columns(names: Sequence[Any] | None, positions: Iterable[Any]) -> str:
+    """Columns as messages name them: ``column 'age'``, or ``columns 0, 3`` without names."""
+    labels = [str(j) if names is None else repr(names[j]) for j in positions]
+    more = f" and {len(labels) - 10} more" if len(labels) > 10 else ""
+    return f"column{'s' * (len(labels) > 1)} {', '.join(labels[:10])}{more}"
+
+
+def find_columns(selector: Any, names: Sequence[Any] | None, n_columns: int, what: str) -> Array:
+    """Sorted positions of the columns given by names, positions or a boolean mask."""
+    items = [selector] if np.ndim(selector) == 0 else list(selector)
+    if items and all(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != n_columns:
+            raise ValueError(f"{what} is a mask of {len(items)} values for {n_columns} columns.")
+        return np.flatnonzero(items)
+    by_name = {name: position for position, name in enumerate(names or ())}
+    positions = set()
+    for item in items:
+        if isinstance(item, Integral) and 0 <= int(item) < n_columns:
+            positions.add(int(item))
+        elif item in by_name:
+            positions.add(by_name[item])
+        else:
+            hint = " X has no column names." if names is None and isinstance(item, str) else ""
+            raise ValueError(f"{what} names {item!r}, which is not a column of X.{hint}")
+    return np.array(sorted(positions), dtype=np.intp)

@@ -1,0 +1,114 @@
+"""Class labels and row weights."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from narwhals.dependencies import is_pandas_series
+from sklearn.utils import check_array, column_or_1d
+
+from .columns import PandasColumn
+from .levels import Factor, factorize
+from .typing import Array
+
+
+class Labels(NamedTuple):
+    """The observed class and the weight of each row."""
+
+    codes: Array  # unsigned, into the sorted classes
+    weights: Array
+
+    def take(self, rows: slice | Array) -> "Labels":
+        return Labels(self.codes[rows], self.weights[rows])
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> Array:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
+    if weights.min() < 0:
+        row = int(weights.argmin())
+        raise ValueError(f"sample_weight must not be negative, but row {row} has {weights[row]}.")
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every row.")
+    return weights
+
+
+def positive_rows(weights: Array) -> tuple[Array | None, Array]:
+    """The rows that count (None if all do) and their weights."""
+    if weights.min() > 0:
+        return None, weights
+    keep = np.flatnonzero(weights)
+    return keep, weights[keep]
+
+
+def read_labels(
+    y: Any, sample_weight: Any, n_rows: int, class_weight: Any = None
+) -> tuple[Array, Labels, Array | None]:
+    """The classes, the labels of the rows of positive weight, and those rows (None: all)."""
+    factor = _factor_labels(y)
+    if len(factor.index) != n_rows:
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {n_rows} and {len(factor.index)}."
+        )
+    weights = read_weights(sample_weight, n_rows)
+    if class_weight is not None:
+        weights *= _class_weights(class_weight, factor, weights)[factor.index]
+    keep, weights = positive_rows(weights)
+    values, index = factor if keep is None else factor.take(keep)
+    if len(values) < 2:
+        found = f"one class, {values.tolist()[0]!r}" if len(values) else "no class"
+        where = "" if keep is None else " among the rows of positive weight"
+        raise ValueError(f"A classifier needs at least two classes, but y has {found}{where}.")
+    order = np.argsort(values)
+    codes = np.argsort(order).astype(np.uint32).take(index)
+    return values[order], Labels(codes, weights), keep
+
+
+def _factor_labels(y: Any) -> Factor:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if is_pandas_series(y):
+        values, index = PandasColumn(y).factor
+    else:
+        if type(y) is not np.ndarray or y.ndim != 1:
+            cells = y
+            y = column_or_1d(cells, warn=True)
+            if y.dtype.kind == "U" and isinstance(cells, list):  # NaN would become "nan"
+                y = np.array(cells, dtype=object).ravel()
+        values, index = factorize(y)
+        values = values.astype(y.dtype) if y.dtype.kind in "US" else values
+    if len(index) and index.min() < 0:
+        raise ValueError(f"Input y contains NaN (a missing label) in row {index.argmin()}.")
+    if values.dtype.kind == "f":
+        if np.isinf(values).any():
+            raise ValueError("Input y contains infinity.")
+        if (values % 1).any():
+            raise ValueError("Unknown label type: y is continuous, but should hold classes.")
+    elif values.dtype == object and not all(isinstance(value, str) for value in values):
+        kinds = sorted({type(value).__name__ for value in values})
+        raise ValueError(f"Unknown label type: y must be all text or all integers, not {kinds}.")
+    return Factor(values, index)
+
+
+def _class_weights(class_weight: Any, factor: Factor, weights: Array) -> Array:
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        totals = np.bincount(factor.index, weights)
+        share = totals.sum() / np.count_nonzero(totals)
+        return np.divide(share, totals, out=np.zeros_like(totals), where=totals > 0)
+    if not isinstance(class_weight, dict):
+        raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}.")
+    classes = factor.values.tolist()
+    # A fold may lack a class, so a stray key is an error only if some class has no weight.
+    unknown = [label for label in class_weight if label not in classes]
+    if unknown and any(label not in class_weight for label in classes):
+        raise ValueError(f"class_weight has {unknown}, but the classes are {sorted(classes)}.")
+    factors = np.array([class_weight.get(label, 1.0) for label in classes], dtype=np.float64)
+    if not (np.isfinite(factors) & (factors >= 0)).all():
+        raise ValueError(f"class_weight must be finite and not negative: {class_weight!r}.")
+    return factors

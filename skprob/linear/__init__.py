@@ -1,0 +1,1 @@
+"""A loss and a prior on the weights, minimised by one solver."""

@@ -1,0 +1,120 @@
+"""What fitted linear classifiers share: outputs from ``coef_``, and names for the weights."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import expit, log_expit, log_softmax
+from sklearn.base import ClassifierMixin
+
+from .._core.base import Estimator
+from .._core.blocks import map_blocks
+from .._core.counts import sum_slots
+from .._core.simd import softmax_columns
+from .._core.table import Table
+from .._core.typing import Array
+from ..priors import WEIGHT_PRIORS
+from .layout import Layout
+from .products import SparseBlock, as_block
+
+
+class LinearClassifier(ClassifierMixin, Estimator):
+    _accepts_sparse = True
+    _named_priors: ClassVar = WEIGHT_PRIORS
+
+    classes_: Array
+    coef_: Array
+    intercept_: Array
+    _weights: dict[str, Array]  # the fitted Layout, as plain data
+
+    def _fit_layout(self, table: Table, weights: Array) -> Layout:
+        layout = Layout.learn(table, weights)
+        self._weights = dict(vars(layout))
+        return layout
+
+    @property
+    def _layout(self) -> Layout:
+        return Layout(**self._weights)
+
+    @property
+    def coef_names_(self) -> Array:
+        """The name of each column of ``coef_``: ``"age"``, ``"city=Oslo"``, ``"city=<missing>"``."""
+        schema = self._schema
+        return self._layout.names(schema)
+
+    @property
+    def feature_importances_(self) -> Array:
+        """The norm of each input column's weights, over its levels and the classes."""
+        n_columns = self._schema.n_columns
+        return np.sqrt(np.bincount(self._layout.column, (self.coef_**2).sum(axis=0), n_columns))
+
+    @property
+    def selected_features_(self) -> Array:
+        """The input columns with a weight other than 0: names for a frame, else positions."""
+        names = self._schema.names
+        used = np.unique(self._layout.column[self.coef_.any(axis=0)])
+        return used if names is None else np.fromiter(names, object, len(names))[used]
+
+    def _outputs(
+        self, table: Table, coef: Array, intercept: Array, link: Callable[[Array], Array], width: int
+    ) -> Array:
+        """``link(coef @ expanded.T + intercept).T``, which has `width` columns (0: is flat)."""
+        schema, layout = table.schema, self._layout
+        numeric_coef = np.ascontiguousarray(coef, dtype=np.float64)
+        if len(schema.categorical):
+            effects, starts = layout.slot_effects(coef, schema), schema.slot_starts
+            numeric_coef = numeric_coef.take(layout.numeric, axis=1)
+        out = np.empty((len(table), width)) if width else np.empty(len(table), np.intp)
+
+        def fill(rows: slice) -> None:
+            if table.is_sparse:
+                block: Any = SparseBlock(table.source, rows)
+            else:
+                block = as_block(table[rows].numbers())
+            eta = block.forward(numeric_coef, intercept)
+            if len(schema.categorical):
+                eta += sum_slots(table.codes[rows], starts, effects)
+            if not np.isfinite(eta).all():  # NaN and infinity survive even a weight of 0
+                table.check_finite(allow_missing=False)
+                raise ValueError("X has numbers so large that the model's outputs overflow.")
+            out[rows] = link(eta).T
+
+        map_blocks(fill, table.blocks(len(coef)))
+        return out
+
+    def decision_function(self, X: Any) -> Array:
+        """The linear outputs.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            With two classes, positive values favour ``classes_[1]``.
+        """
+        table = self._table(X)
+        scores = self._outputs(table, self.coef_, self.intercept_, np.asarray, len(self.coef_))
+        return scores[:, 0] if len(self.coef_) == 1 else scores
+
+    def predict(self, X: Any) -> Array:
+        """The class with the highest output, of shape (n_samples,)."""
+
+        def link(eta: Array) -> Array:
+            return eta[0] > 0 if len(eta) == 1 else eta.argmax(axis=0)
+
+        best = self._outputs(self._table(X), self.coef_, self.intercept_, link, 0)
+        return self.classes_.take(best)
+
+    def _proba(self, X: Any, *, log: bool) -> Array:
+        def link(eta: Array) -> Array:
+            if len(eta) == 1:
+                return (log_expit if log else expit)(np.concatenate([-eta, eta]))
+            if log:
+                return log_softmax(eta, axis=0)
+            softmax_columns(eta, *np.empty((2, eta.shape[1])))
+            return eta
+
+        table = self._table(X)
+        return self._outputs(table, self.coef_, self.intercept_, link, len(self.classes_))

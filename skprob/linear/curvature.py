@@ -1,0 +1,154 @@
+"""Two quadratic models of the loss. Each proposes the step that minimises it plus the penalty."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._core.typing import Array
+from .algebra import conjugate_gradients, solve_semidefinite
+from .descent import sparse_step
+from .design import Block
+from .problem import Point, Problem
+
+
+class DenseModel:
+    """The Hessian as a matrix: exact, or from fewer rows or an earlier point plus BFGS updates."""
+
+    def __init__(self, problem: Problem, hessian: Array, *, exact: bool) -> None:
+        self.problem = problem
+        self.hessian = hessian
+        self.exact = exact
+        self.n_updates = 0
+
+    def step(self, point: Point, target: float) -> tuple[Array, bool]:
+        """The step and whether it is accurate, as it must be if it gains less than `target`."""
+        penalty, hessian = self.problem.penalty, self.hessian
+        if penalty.function is not None:
+            hessian = hessian.copy()
+            hessian.flat[:: len(hessian) + 1] += np.broadcast_to(
+                point.prior_curvature, point.theta.shape
+            ).ravel()
+        if penalty.is_sparse:
+            return sparse_step(hessian, point.gradient, point.theta, penalty, 100 * target), True
+        step = solve_semidefinite(hessian, -point.gradient.ravel())
+        return step.reshape(point.theta.shape), True
+
+    def update(self, old: Point, new: Point) -> None:
+        """Make the Hessian agree with the change in gradient that the last step saw."""
+        step = (new.theta - old.theta).ravel()
+        change = (new.loss_gradient - old.loss_gradient).ravel()
+        image = self.hessian @ step
+        seen, expected = step @ change, step @ image
+        if seen > 1e-8 * expected > 0:
+            vectors = np.array([change / np.sqrt(seen), image / np.sqrt(expected)])
+            self.hessian += (vectors.T * [1, -1]) @ vectors
+        self.exact = False
+        self.n_updates += 1
+
+
+class ProductModel:
+    """The exact Hessian through its products with vectors, each a pass over the rows."""
+
+    exact = True
+
+    def __init__(self, problem: Problem, point: Point, max_products: int) -> None:
+        self.problem = problem
+        self.max_products = max_products
+        self.n_products = 0
+        design, loss, weights = problem.design, problem.loss, problem.labels.weights
+        coefficients = design.to_block(point.theta)
+        self.states: dict[int, Array] = {}
+
+        def diagonal(rows: slice, block: Block) -> Array:
+            state = self.states[rows.start] = loss.state(block.forward(*coefficients))
+            return block.squares(loss.diagonal(state, weights[rows]), design.offset)
+
+        self.sizes = 2 * len(point.theta), point.theta.size
+        self.diagonal = design.map(diagonal, *self.sizes) * design.factor**2
+        self.intercept_hessian = np.zeros((len(point.theta),) * 2)
+        if problem.intercept_penalty is not None:
+            self.intercept_hessian = problem.intercept_penalty(point.theta[:, 0])[2]
+        self.diagonal[:, 0] += self.intercept_hessian.diagonal()
+        self.prior_curvature = point.prior_curvature
+        self.diagonal += point.prior_curvature
+        self.diagonal[self.diagonal <= 0] = 1
+
+    def product(self, vector: Array) -> Array:
+        design, loss, weights = self.problem.design, self.problem.loss, self.problem.labels.weights
+        coefficients = design.to_block(vector)
+
+        def block_product(rows: slice, block: Block) -> Array:
+            change = block.forward(*coefficients)
+            return block.backward(loss.apply(self.states[rows.start], weights[rows], change))
+
+        self.n_products += 1
+        image = design.from_block(design.map(block_product, *self.sizes))
+        image += self.prior_curvature * vector
+        image[:, 0] += self.intercept_hessian @ vector[:, 0]
+        return image
+
+    def step(self, point: Point, target: float) -> tuple[Array, bool]:
+        def accuracy(gain: float) -> float:
+            """Loose while far from the optimum; tight when the gain decides convergence."""
+            return 0.03 if gain > 1e-3 * point.value else 3e-3 if gain > target else 1e-3
+
+        if self.problem.penalty.is_sparse:
+            return self._proximal_step(point, accuracy)
+        return conjugate_gradients(
+            self.product, -point.gradient, self._precondition(), accuracy, self.max_products
+        )
+
+    def _precondition(self) -> Callable[[Array], Array]:
+        inverse = 1 / self.diagonal
+        if len(inverse) == 1:
+            return lambda residual: residual * inverse
+        # The loss ignores a shift common to all classes, so only the prior curves that way.
+        shared = np.broadcast_to(self.prior_curvature, inverse.shape).mean(axis=0)
+        shared[0] += self.intercept_hessian.sum() / len(inverse)
+        curved = shared > 1e-12 * self.diagonal.mean(axis=0)
+        shared_inverse = np.divide(1, shared, out=np.zeros_like(shared), where=curved)
+
+        def precondition(residual: Array) -> Array:
+            common = residual.mean(axis=0)
+            scaled = (residual - common) * inverse
+            return scaled + (common * shared_inverse - scaled.mean(axis=0))
+
+        return precondition
+
+    def _proximal_step(self, point: Point, accuracy: Callable[[float], float]) -> tuple[Array, bool]:
+        """Accelerated proximal gradient in the diagonal metric, with restarts."""
+        penalty, theta, metric = self.problem.penalty, point.theta, self.diagonal
+        if penalty.has_norms:
+            largest = np.zeros(len(penalty.norm_weight))
+            np.maximum.at(largest, penalty.group, metric.max(axis=0))
+            metric = np.where(penalty.norm_weight[penalty.group] > 0, largest[penalty.group], metric)
+        x = ahead = theta
+        slope = slope_ahead = point.gradient
+        stiffness, momentum, initial = 1.0, 1.0, 0.0
+        while self.n_products < self.max_products:
+            length = 1 / (stiffness * metric)
+            new = penalty.shrink(ahead - length * slope_ahead, length)
+            move = new - ahead
+            size = np.vdot(move, metric * move)
+            if size == 0:
+                return new - theta, True
+            image = self.product(move)
+            needed = np.vdot(move, image) / size
+            if needed > 1.2 * stiffness:
+                stiffness = 1.1 * needed
+                continue
+            new_slope = slope_ahead + image
+            step = new - theta
+            gain = -np.vdot(step, point.gradient + new_slope) / 2 - penalty.sparse_change(theta, step)
+            residual = stiffness**2 * size
+            initial = initial or residual
+            if gain > 0 and residual <= accuracy(gain) * initial:
+                return step, True
+            if np.vdot(move, metric * (new - x)) < 0:
+                momentum = 1.0
+            previous, momentum = momentum, 0.5 + np.sqrt(0.25 + momentum**2)
+            push = (previous - 1) / momentum
+            ahead, slope_ahead = new + push * (new - x), new_slope + push * (new_slope - slope)
+            x, slope = new, new_slope
+            stiffness = max(0.8 * stiffness, needed)
+        return x - theta, False

@@ -1,0 +1,85 @@
+"""Which weight belongs to which input column and level."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._core.blocks import map_blocks
+from .._core.counts import count_slots
+from .._core.levels import format_level
+from .._core.schema import Schema
+from .._core.table import Table
+from .._core.targets import Labels
+from .._core.typing import Array
+
+
+@dataclass
+class Layout:
+    """The expansion of input columns into weights. Estimators store ``vars(layout)``.
+
+    A number has one weight. A categorical column has one per level, and one for a missing cell
+    if training had any; a boolean has none for False.
+    """
+
+    column: Array  # the input column of each weight, in increasing order
+    numeric: Array  # the weight of each numeric column
+    slot_weight: Array  # the weight of each categorical slot, or -1
+    slot_share: Array  # each slot's share of the training weight
+
+    @classmethod
+    def learn(cls, table: Table, weights: Array) -> "Layout":
+        schema = table.schema
+        if not len(schema.categorical):
+            return cls(schema.numeric, schema.numeric, np.empty(0, np.intp), np.empty(0))
+        starts = schema.slot_starts
+        labels = Labels(np.zeros(len(table), np.uint32), weights)
+        counts = map_blocks(
+            lambda rows: count_slots(table.codes[rows], starts, labels.take(rows), 1),
+            table.blocks(),
+        )[0]
+        has_weight = counts > 0
+        for start, levels in zip(starts, schema.levels):
+            if levels.dtype == bool and len(levels) == 2:
+                has_weight[start] = False
+        owners = np.concatenate([schema.numeric, schema.categorical.repeat(np.diff(starts))[has_weight]])
+        rank = np.argsort(np.argsort(owners, kind="stable"))
+        slot_weight = np.full(len(counts), -1)
+        slot_weight[has_weight] = rank[len(schema.numeric) :]
+        return cls(np.sort(owners), rank[: len(schema.numeric)], slot_weight, counts / weights.sum())
+
+    def widths(self) -> Array:
+        """The number of weights of each input column."""
+        return np.bincount(self.column)
+
+    def names(self, schema: Schema) -> Array:
+        names = np.array(schema.all_names(), dtype=object)[self.column]
+        for start, levels in zip(schema.slot_starts, schema.levels):
+            for code, level in enumerate([*levels.tolist(), "<missing>"]):
+                weight = self.slot_weight[start + code]
+                if weight >= 0 and not (level is True and levels.dtype == bool):
+                    names[weight] += f"={format_level(level)}"
+        return names
+
+    def slot_effects(self, coef: Array, schema: Schema) -> Array:
+        """What each slot adds to each output. One unseen in training adds its column's mean."""
+        effects = np.where(self.slot_weight >= 0, coef[:, self.slot_weight], 0.0)
+        starts = schema.slot_starts
+        means = np.add.reduceat(effects * self.slot_share, starts[:-1], axis=1)
+        return np.where(self.slot_share > 0, effects, means.repeat(np.diff(starts), axis=1))
+
+    def expand(self, numbers: Array, codes: Array, schema: Schema, *, dense: bool) -> Any:
+        """Training rows as one matrix with a column per weight."""
+        n, n_numeric = numbers.shape
+        columns = np.empty((n, n_numeric + codes.shape[1]), np.int32)
+        columns[:, :n_numeric] = self.numeric
+        columns[:, n_numeric:] = self.slot_weight[codes + schema.slot_starts[:-1]]
+        values = np.ones(columns.shape)
+        values[:, :n_numeric] = numbers
+        if (unweighted := columns < 0).any():
+            # A stored 0 keeps every row the same length.
+            values[unweighted], columns[unweighted] = 0, 0
+        indptr = np.arange(0, columns.size + 1, columns.shape[1], dtype=np.int32)
+        matrix = sparse.csr_array((values.ravel(), columns.ravel(), indptr), (n, len(self.column)))
+        return matrix.toarray() if dense else matrix

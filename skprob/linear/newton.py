@@ -1,0 +1,170 @@
+"""The proximal Newton loop that every prior goes through.
+
+Each step minimises a quadratic model of the loss plus the penalty. What the model expects to
+gain estimates the distance to the optimum, and is the stopping test. Models differ only in
+price: a cheap one is kept until the passes it has cost would have paid for a better one.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._core.typing import Array
+from .curvature import DenseModel, ProductModel
+from .problem import Point, Problem
+
+MAX_DENSE = 4096  # parameters, for a Hessian of 128 MB
+_SMALL = 1e6  # nanoseconds per exact step, under which the answer is polished to rounding error
+_SAMPLE_RATIO = 8
+_MAX_PRODUCTS = 2000  # per step
+
+
+@dataclass
+class Result:
+    point: Point
+    n_iter: int
+    converged: bool
+    model: DenseModel | ProductModel | None
+
+
+class _Models:
+    """Chooses the quadratic model for each step."""
+
+    def __init__(self, problem: Problem, inherited: Array | None) -> None:
+        self.problem = problem
+        self.exact_cost = problem.hessian_cost + problem.factor_cost
+        self.small = self.exact_cost + problem.pass_cost < _SMALL
+        # How many products would pay for the few dense steps that a fit needs.
+        self.budget = 3 * self.exact_cost / problem.pass_cost
+        if problem.n_parameters > MAX_DENSE:
+            self.budget = np.inf
+        elif self.small or self.budget < 45:
+            self.budget = 0
+        self.current: DenseModel | ProductModel | None = None
+        if inherited is not None:
+            self.current = DenseModel(problem, inherited, exact=False)
+
+    def at(self, point: Point) -> DenseModel | ProductModel:
+        if self.current is None:
+            if self.budget > 0:
+                limit = int(min(self.budget + 10, _MAX_PRODUCTS))
+                self.current = ProductModel(self.problem, point, limit)
+            else:
+                hessian = self.problem.hessian(point.theta)
+                self.current = DenseModel(self.problem, hessian, exact=True)
+        return self.current
+
+    def advance(self, old: Point, new: Point, *, fast: bool, far: bool) -> None:
+        """Keep the Hessian, updated, while that is cheaper than a new one."""
+        model, problem = self.current, self.problem
+        if isinstance(model, DenseModel) and not self.small:
+            step_cost = problem.pass_cost + problem.factor_cost
+            patience = problem.hessian_cost / step_cost / (4 if far else 1)
+            if (fast and not far and patience > 0.5) or model.n_updates + 1 < patience:
+                model.update(old, new)
+                return
+        self.discard()
+
+    def discard(self) -> None:
+        if isinstance(self.current, ProductModel):
+            self.budget -= self.current.n_products
+        elif self.current is not None:
+            self.budget = 0
+        self.current = None
+
+
+def minimize(
+    problem: Problem,
+    point: Point,
+    tol: float,
+    max_iter: int,
+    *,
+    hessian: Array | None = None,
+    rough: bool = False,
+) -> Result:
+    """Descend from `point` until the objective is within `tol` (relative) of its optimum.
+
+    `hessian` is an estimate to begin with. A `rough` answer is only a start for another call.
+    """
+    models = _Models(problem, hessian)
+    polish = models.small and not rough
+    # Along a direction of separation the loss falls for ever, so its own size is no yardstick.
+    floor = 1e-12 * problem.null_loss if problem.penalty.free[1:].any() else 0.0
+    previous = 0.0
+    for n_iter in range(1, max_iter + 1):
+        model = models.at(point)
+        target = max(tol, 1e-14) * point.value
+        step, accurate = model.step(point, np.inf if polish else target)
+        descent = -np.vdot(point.gradient, step) - problem.penalty.sparse_change(point.theta, step)
+        gap = descent / 2
+
+        # A small gap proves little unless it is falling fast: a far outlier, or a stale Hessian,
+        # can hide the rest of the problem behind its own curvature for many steps.
+        fast = gap <= 0.1 * previous
+        needed = target if rough or (fast and not polish) else max(1e-3 * target, 1e-15 * point.value)
+        done = accurate and gap <= max(needed, floor)
+        if done and not polish and isinstance(model, DenseModel) and not rough:
+            return Result(point, n_iter, True, model)
+
+        new = _search(problem, point, step, descent, 40 if model.exact and not done else 1)
+        if done:
+            return Result(new or point, n_iter, True, model)
+        if new is not None:
+            far = gap > 1e-2 * point.value
+            models.advance(point, new, fast=fast or not previous, far=far)
+            point, previous = new, gap
+        elif model.exact and (accurate or models.budget == np.inf):
+            return Result(point, n_iter, accurate and gap <= target, model)
+        else:
+            models.discard()
+    return Result(point, max_iter, False, None)
+
+
+def _search(
+    problem: Problem, point: Point, step: Array, descent: float, n_tries: int
+) -> Point | None:
+    """Backtrack until the objective falls enough, allowing for its rounding error."""
+    if not descent > 0:
+        return None
+    length = 1.0
+    for _ in range(n_tries):
+        with np.errstate(over="ignore", invalid="ignore"):
+            new = problem.evaluate(point.theta + length * step)
+        rise = new.value - point.value
+        if rise <= -1e-4 * length * descent + (1e-14 * point.value if length == 1 else 0):
+            return new
+        if length * descent < 1e-15 * point.value:
+            break
+        # The minimum of the parabola through what is known, and at once for an absurd step.
+        shrink = 0.5 * length * descent / (rise + length * descent) if np.isfinite(rise) else 0.0
+        length = min(length * min(max(shrink, 0.05), 0.5), 100 * point.value / descent)
+    return None
+
+
+def minimize_tall(
+    problem: Problem, theta: Array | None, tol: float, max_iter: int, *, rough: bool = False
+) -> Result:
+    """As `minimize`, taking the start and the Hessian from a subsample where rows abound."""
+    hessian = None
+    n_rows = problem.design.n_rows // _SAMPLE_RATIO
+    if n_rows >= 20 * problem.n_parameters and problem.pass_cost > 3e5:
+        sample = problem.sample(n_rows)
+        if sample.class_totals.all():
+            # There is no point in solving the sample more closely than it resembles the data.
+            noise = problem.n_parameters / n_rows
+            pilot = minimize_tall(sample, theta, 0.1 * noise, 15, rough=True)
+            theta = pilot.point.theta if theta is None else theta
+            if isinstance(pilot.model, DenseModel):
+                hessian = sample.hessian(theta)
+    return minimize(problem, first_point(problem, theta), tol, max_iter, hessian=hessian, rough=rough)
+
+
+def first_point(problem: Problem, theta: Array | None) -> Point:
+    """The given start, unless it is worse than none."""
+    if theta is not None:
+        with np.errstate(over="ignore", invalid="ignore"):
+            point = problem.evaluate(theta)
+        if point.value <= problem.null_loss:
+            return point
+    null = problem.evaluate(problem.start())
+    return point if theta is not None and point.value <= null.value else null

@@ -1,0 +1,136 @@
+"""The objective ``sum_i weight_i * loss_i + penalty``, and the cost of its derivatives."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core.targets import Labels
+from .._core.typing import Array
+from .design import Block, Design
+from .losses import Loss
+from .penalty import InterceptPenalty, Penalty
+
+
+class Point(NamedTuple):
+    theta: Array
+    value: float  # the whole objective
+    gradient: Array  # of all but the sparse term
+    loss_gradient: Array  # of the rows and the intercept's prior
+    prior_curvature: Any  # the smooth term's diagonal Hessian; broadcasts against theta
+
+
+@dataclass
+class Problem:
+    design: Design
+    labels: Labels
+    loss: Loss
+    penalty: Penalty
+    intercept_penalty: InterceptPenalty | None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.loss.n_outputs, self.design.size
+
+    @property
+    def n_parameters(self) -> int:
+        return self.loss.n_outputs * self.design.size
+
+    @cached_property
+    def class_totals(self) -> Array:
+        return np.bincount(*self.labels, minlength=self.loss.n_classes)
+
+    @cached_property
+    def null_loss(self) -> float:
+        """The loss of predicting the class frequencies: the objective's natural unit."""
+        totals = self.class_totals
+        return totals @ np.log(totals.sum() / totals)
+
+    def start(self) -> Array:
+        theta = np.zeros(self.shape)
+        theta[:, 0] = self.loss.outputs(np.log(self.class_totals)) * self.design.factor[0]
+        return theta
+
+    def evaluate(self, theta: Array) -> Point:
+        """One pass over the rows."""
+        coefficients = self.design.to_block(theta)
+
+        def block_loss(rows: slice, block: Block) -> tuple[float, Array]:
+            eta = block.forward(*coefficients)
+            return self.loss.evaluate(eta, self.labels.take(rows)), block.backward(eta)
+
+        value, sums = self.design.map(block_loss, 2 * len(theta), theta.size)
+        gradient = self.design.from_block(sums)
+        if self.intercept_penalty is not None:
+            extra, slope, _ = self.intercept_penalty(theta[:, 0])
+            value += extra
+            gradient[:, 0] += slope
+        smooth, slope, curvature = self.penalty.smooth(theta)
+        value += smooth + self.penalty.sparse_value(theta)
+        return Point(theta, value, gradient + slope, gradient, curvature)
+
+    def hessian(self, theta: Array) -> Array:
+        """The derivative of `Point.loss_gradient`, with theta flattened."""
+        coefficients, loss = self.design.to_block(theta), self.loss
+
+        def gram_weights(rows: slice, block: Block) -> Array:
+            state = loss.state(block.forward(*coefficients))
+            return loss.gram_weights(state, self.labels.weights[rows])
+
+        hessian = self.pair_products(gram_weights)
+        if self.intercept_penalty is not None:
+            size = self.design.size
+            hessian[::size, ::size] += self.intercept_penalty(theta[:, 0])[2]
+        return hessian
+
+    def pair_products(self, gram_weights: Any) -> Array:
+        """The Hessian-shaped matrix whose row weights are ``gram_weights(rows, block)``."""
+        design, n_grams = self.design, self.loss.n_grams
+        grams = design.map(
+            lambda rows, block: block.grams(gram_weights(rows, block), design.offset),
+            work=self.gram_row_cost,
+            result=n_grams * design.size**2,
+        )
+        grams *= design.factor
+        grams *= design.factor[:, None]
+        return self.loss.assemble(grams)
+
+    def take_columns(self, kept: Array) -> "Problem":
+        return replace(self, design=self.design.take_columns(kept), penalty=self.penalty.take(kept))
+
+    def sample(self, n_rows: int) -> "Problem":
+        """About `n_rows` rows, reweighted so that the objective is unbiased.
+
+        Half the draws are spread evenly over the classes, since a rare class's rows say the most.
+        """
+        codes, weights = self.labels
+        totals = self.class_totals
+        rate = 0.5 * n_rows * (1 / totals.sum() + 1 / (len(totals) * totals))
+        chance = weights * rate.take(codes)
+        rows = np.flatnonzero(np.random.default_rng(0).random(len(chance)) < chance)
+        labels = Labels(codes[rows], weights[rows] / np.minimum(chance[rows], 1))
+        return replace(self, design=self.design.take_rows(rows), labels=labels)
+
+    # Rough costs in nanoseconds. They only choose between methods that reach the same optimum.
+
+    @cached_property
+    def pass_cost(self) -> float:
+        design, outputs = self.design, self.loss.n_outputs
+        per_cell = 0.3 + 0.08 * outputs if design.dense else 1.2 * outputs
+        rows = design.n_rows * (design.cells_per_row * per_cell + 3 * outputs)
+        return rows + 20 * self.n_parameters + 30_000
+
+    @cached_property
+    def gram_row_cost(self) -> float:
+        cells = self.design.cells_per_row
+        per_gram = cells * (1 + 0.012 * cells) if self.design.dense else cells * (2 + 0.5 * cells)
+        return self.loss.n_grams * (per_gram + 4)
+
+    @property
+    def hessian_cost(self) -> float:
+        return self.design.n_rows * self.gram_row_cost + 4 * self.n_parameters**2
+
+    @property
+    def factor_cost(self) -> float:
+        return self.n_parameters**2 * (4 + 0.008 * self.n_parameters)

@@ -1,0 +1,184 @@
+"""One block of a design matrix, dense or sparse, as the products that solvers need."""
+
+from typing import Any
+
+import numpy as np
+
+from .._core.blas import add_gram, matmul, mirror
+from .._core.jit import exact_kernel, kernel
+from .._core.moments import TILE_CELLS, Moments, column_moments
+from .._core.typing import Array
+
+
+class DenseBlock:
+    def __init__(self, matrix: Array) -> None:
+        self.matrix = matrix
+
+    def forward(self, coef: Array, intercept: Array) -> Array:
+        """``coef @ X.T + intercept[:, None]``"""
+        out = np.empty((len(coef), len(self.matrix)))
+        _dense_forward(self.matrix, coef, intercept, out)
+        return out
+
+    def backward(self, values: Array) -> Array:
+        """``values @ [1, X]``"""
+        out = np.empty((len(values), 1 + self.matrix.shape[1]))
+        _dense_backward(self.matrix, values, out)
+        return out
+
+    def grams(self, weights: Array, offset: Array) -> Array:
+        """``Z.T @ diag(w) @ Z`` for each row ``w >= 0`` of `weights`; ``Z = [1, X - offset]``."""
+        size = 1 + len(offset)
+        out = np.zeros((len(weights), size, size))
+        tile = np.empty((min(max(TILE_CELLS // size, 256), len(self.matrix)), size))
+        _dense_grams(self.matrix, offset, weights, tile, out)
+        return out
+
+    def squares(self, weights: Array, offset: Array) -> Array:
+        """The diagonals of `grams`."""
+        deviations = self.matrix - offset
+        return DenseBlock(np.square(deviations, out=deviations)).backward(weights)
+
+    def moments(self, weights: Array, origin: Array) -> Moments:
+        return column_moments(self.matrix, weights, origin)
+
+
+class SparseBlock:
+    """Rows of a CSR matrix, without a copy. Columns may be in any order within a row."""
+
+    def __init__(self, matrix: Any, rows: slice | None = None) -> None:
+        indptr = matrix.indptr if rows is None else matrix.indptr[rows.start : rows.stop + 1]
+        stored = slice(indptr[0], indptr[-1])
+        indices = matrix.indices[stored]
+        unsigned = np.uint32 if indices.itemsize == 4 else np.uint64  # spares a sign test
+        self.indptr = (indptr - indptr[0]).astype(np.uint64)
+        self.indices = indices.view(unsigned)
+        self.data = matrix.data[stored].astype(np.float64, copy=False)
+        self.width = matrix.shape[1]
+
+    def forward(self, coef: Array, intercept: Array) -> Array:
+        out = np.empty((len(coef), len(self.indptr) - 1))
+        _sparse_forward(self.indptr, self.indices, self.data, coef, intercept, out)
+        return out
+
+    def backward(self, values: Array, data: Array | None = None) -> Array:
+        out = np.zeros((len(values), 1 + self.width))
+        _sparse_backward(self.indptr, self.indices, self.data if data is None else data, values, out)
+        return out
+
+    def grams(self, weights: Array, offset: Array) -> Array:
+        size = 1 + self.width
+        half = np.zeros((len(weights), size, size))
+        _sparse_grams(self.indptr, self.indices, self.data, weights, half)
+        sums = self.backward(weights)
+        shift = np.concatenate([[0.0], offset])
+        # Centring is a symmetric rank-two change, so it too can be made to one half.
+        half[:, 0, 1:] = sums[:, 1:]
+        half[:, 0, 0] = sums[:, 0] / 2
+        for gram, row in zip(half, sums):
+            gram -= np.outer(shift, row - shift * (row[0] / 2))
+        return half + half.transpose(0, 2, 1)
+
+    def squares(self, weights: Array, offset: Array) -> Array:
+        out, sums = self.backward(weights, np.square(self.data)), self.backward(weights)
+        out[:, 1:] += offset * (offset * sums[:, :1] - 2 * sums[:, 1:])
+        return np.maximum(out, 0)
+
+    def moments(self, weights: Array, origin: Array) -> Moments:
+        sums = np.zeros((self.width, 4))
+        _sparse_moments(self.indptr, self.indices, self.data, weights, origin, sums)
+        count, stored, first, second = sums.T
+        total = weights.sum()
+        zeros = np.where(count < len(weights), total - stored, 0.0) * origin
+        return Moments(
+            origin[None], total.reshape(1, 1), (first - zeros)[None], (second + zeros * origin)[None]
+        )
+
+
+def as_block(matrix: Any) -> DenseBlock | SparseBlock:
+    return DenseBlock(matrix) if isinstance(matrix, np.ndarray) else SparseBlock(matrix)
+
+
+@kernel
+def _dense_forward(X: Array, coef: Array, intercept: Array, out: Array) -> None:
+    for k in range(out.shape[0]):
+        for i in range(out.shape[1]):
+            out[k, i] = intercept[k]
+    matmul(coef, X.T, out, 1.0)
+
+
+@kernel
+def _dense_backward(X: Array, values: Array, out: Array) -> None:
+    for k in range(values.shape[0]):
+        total = 0.0
+        for i in range(values.shape[1]):
+            total += values[k, i]
+        out[k, 0] = total
+    matmul(values, X, out[:, 1:], 0.0)
+
+
+@exact_kernel
+def _dense_grams(X: Array, offset: Array, weights: Array, tile: Array, out: Array) -> None:
+    for start in range(0, len(X), len(tile)):
+        size = min(len(tile), len(X) - start)
+        for m in range(len(weights)):
+            for t in range(size):
+                i = np.uint64(start + t)
+                root = np.sqrt(weights[m, i])
+                tile[t, 0] = root
+                for j in range(X.shape[1]):
+                    tile[t, j + 1] = root * (X[i, j] - offset[j])
+            add_gram(tile[:size], out[m])
+    mirror(out)
+
+
+@kernel
+def _sparse_forward(
+    indptr: Array, indices: Array, data: Array, coef: Array, intercept: Array, out: Array
+) -> None:
+    for k in range(out.shape[0]):
+        for i in range(out.shape[1]):
+            total = intercept[k]
+            for at in range(indptr[i], indptr[i + 1]):
+                total += data[at] * coef[k, indices[at]]
+            out[k, i] = total
+
+
+@kernel
+def _sparse_backward(indptr: Array, indices: Array, data: Array, values: Array, out: Array) -> None:
+    for k in range(values.shape[0]):
+        sums, total = out[k, 1:], 0.0
+        for i in range(values.shape[1]):
+            value = values[k, i]
+            total += value
+            for at in range(indptr[i], indptr[i + 1]):
+                sums[indices[at]] += value * data[at]
+        out[k, 0] = total
+
+
+@kernel
+def _sparse_grams(indptr: Array, indices: Array, data: Array, weights: Array, half: Array) -> None:
+    """Each pair of stored cells once, so that the Gram matrix is ``half + half.T``."""
+    for m in range(weights.shape[0]):
+        for i in range(weights.shape[1]):
+            for at in range(indptr[i], indptr[i + 1]):
+                row = half[m, 1 + np.int64(indices[at]), 1:]
+                scaled = weights[m, i] * data[at]
+                for other in range(indptr[i], at):
+                    row[indices[other]] += scaled * data[other]
+                row[indices[at]] += 0.5 * scaled * data[at]
+
+
+@exact_kernel
+def _sparse_moments(
+    indptr: Array, indices: Array, data: Array, weights: Array, origin: Array, sums: Array
+) -> None:
+    for i in range(len(weights)):
+        weight = weights[i]
+        for at in range(indptr[i], indptr[i + 1]):
+            j = indices[at]
+            deviation = data[at] - origin[j]
+            sums[j, 0] += 1.0
+            sums[j, 1] += weight
+            sums[j, 2] += weight * deviation
+            sums[j, 3] += weight * deviation * deviation
