@@ -3,9 +3,12 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg.lapack import dposv
+from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dpocon, dposv, dpstrf
 
 from .._core.typing import Array
+
+MAX_DENSE = 4096  # unknowns, for a matrix of 128 MB
 
 # Below this, an eigenvalue of a matrix with unit diagonal cannot be told from rounding.
 SINGULAR = 1e-13
@@ -24,11 +27,52 @@ def solve_semidefinite(matrix: Array, rhs: Array) -> Array:
     return (rhs.T / diagonal).T
 
 
-def null_space(matrix: Array) -> tuple[Array, Array]:
-    """Null vectors, as columns that are orthonormal once multiplied by the returned scale."""
+def _unit_diagonal(matrix: Array) -> tuple[Array, Array]:
+    """A symmetric matrix freed of its columns' units, and those units."""
     scale = np.sqrt(np.abs(matrix.diagonal()))
     scale[scale == 0] = 1
-    values, vectors = np.linalg.eigh(matrix / scale / scale[:, None])
+    scaled = matrix / scale
+    scaled /= scale[:, None]
+    return scaled, scale
+
+
+def solve_definite(matrix: Array, rhs: Array) -> Array | None:
+    """Solve for the columns of `rhs`. None if the matrix is singular to within rounding."""
+    scaled, scale = _unit_diagonal(matrix)
+    norm = np.linalg.norm(scaled, 1)
+    factor, solution, failed = dposv(scaled.T, rhs / scale[:, None], overwrite_a=True)
+    if failed or dpocon(factor, norm)[0] <= SINGULAR:
+        return None
+    return solution / scale[:, None]
+
+
+def solve_minimum_norm(matrix: Array, rhs: Array) -> Array:
+    """The smallest solution for each column of `rhs`. The rank does not depend on units."""
+    scaled, scale = _unit_diagonal(matrix)
+    factor, order, rank, _ = dpstrf(scaled.T, tol=10 * SINGULAR, overwrite_a=True)
+    basic, spare = order[:rank] - 1, order[rank:] - 1
+    upper, units = factor[:rank, :rank], scale[basic, None]
+    half = solve_triangular(upper, rhs[basic] / units, trans="T", check_finite=False)
+    solution = np.zeros_like(rhs)
+    solution[basic] = solve_triangular(upper, half, check_finite=False) / units
+    if len(spare):
+        # Each spare column is a mix of basic ones, so weight moves to it at no cost in fit.
+        mix = solve_triangular(upper, factor[:rank, rank:], check_finite=False)
+        mix[np.abs(mix) < 1e-11] = 0  # or rounding would tie in a column of much smaller units
+        mix *= scale[spare] / units
+        if len(spare) <= rank:
+            moved = solve_semidefinite(mix.T @ mix + np.eye(len(spare)), mix.T @ solution[basic])
+        else:
+            moved = mix.T @ solve_semidefinite(mix @ mix.T + np.eye(rank), solution[basic])
+        solution[basic] -= mix @ moved
+        solution[spare] = moved
+    return solution
+
+
+def null_space(matrix: Array) -> tuple[Array, Array]:
+    """Null vectors, as columns that are orthonormal once multiplied by the returned scale."""
+    scaled, scale = _unit_diagonal(matrix)
+    values, vectors = np.linalg.eigh(scaled)
     return vectors[:, values <= SINGULAR * max(values[-1], 1)] / scale[:, None], scale
 
 

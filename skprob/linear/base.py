@@ -64,6 +64,8 @@ class LinearClassifier(ClassifierMixin, Estimator):
         if len(schema.categorical):
             effects, starts = layout.slot_effects(coef, schema), schema.slot_starts
             numeric_coef = numeric_coef.take(layout.numeric, axis=1)
+        # NaN and infinity reach the outputs, except that BLAS may skip a column of weight 0.
+        skippable = not table.is_sparse and not numeric_coef.any(axis=0).all()
         out = np.empty((len(table), width)) if width else np.empty(len(table), np.intp)
 
         def fill(rows: slice) -> None:
@@ -74,7 +76,7 @@ class LinearClassifier(ClassifierMixin, Estimator):
             eta = block.forward(numeric_coef, intercept)
             if len(schema.categorical):
                 eta += sum_slots(table.codes[rows], starts, effects)
-            if not np.isfinite(eta).all():  # NaN and infinity survive even a weight of 0
+            if not np.isfinite(eta).all() or (skippable and not np.isfinite(block.matrix).all()):
                 table.check_finite(allow_missing=False)
                 raise ValueError("X has numbers so large that the model's outputs overflow.")
             out[rows] = link(eta).T

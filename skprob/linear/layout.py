@@ -78,8 +78,10 @@ class Layout:
         values = np.ones(columns.shape)
         values[:, :n_numeric] = numbers
         if (unweighted := columns < 0).any():
-            # A stored 0 keeps every row the same length.
             values[unweighted], columns[unweighted] = 0, 0
         indptr = np.arange(0, columns.size + 1, columns.shape[1], dtype=np.int32)
         matrix = sparse.csr_array((values.ravel(), columns.ravel(), indptr), (n, len(self.column)))
-        return matrix.toarray() if dense else matrix
+        if dense:
+            return matrix.toarray()
+        matrix.eliminate_zeros()  # those of unweighted slots would repeat a cell of column 0
+        return matrix

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._core.typing import Array
+from .algebra import MAX_DENSE
 from .curvature import DenseModel, ProductModel
 from .problem import Point, Problem
 
-MAX_DENSE = 4096  # parameters, for a Hessian of 128 MB
 _SMALL = 1e6  # nanoseconds per exact step, under which the answer is polished to rounding error
 _SAMPLE_RATIO = 8
 _MAX_PRODUCTS = 2000  # per step

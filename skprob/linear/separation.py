@@ -12,9 +12,8 @@ import numpy as np
 from scipy.optimize import linprog
 
 from .._core.typing import Array
-from .algebra import null_space
+from .algebra import MAX_DENSE, null_space
 from .design import Block
-from .newton import MAX_DENSE
 from .problem import Problem
 
 _IN_DOUBT = 1e-2  # the probability of a wrong class from which a row pins its margin

@@ -1,0 +1,202 @@
+"""The normal equations of least squares: ``(scatter + diag(ridge)) w = rhs``.
+
+The scatter is that of the expanded columns about their class means (*within*) or about the
+overall mean (*total*). It is a matrix, from one pass over the rows, while such a matrix is
+affordable, and is otherwise known only through its products with vectors.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._core.blocks import map_blocks, split_rows
+from .._core.moments import Moments, pooled_moments
+from .._core.table import Table
+from .._core.targets import Labels
+from .._core.typing import Array
+from .algebra import MAX_DENSE, conjugate_gradients, solve_definite, solve_minimum_norm
+from .design import Block, Design, Expanded, check_range
+from .layout import Layout
+from .products import SparseBlock
+
+_JITTER = 1e-6  # the share of each column's total scatter that mends a singular within scatter
+_CANCELLED = 1e-13  # a difference this small beside its terms is rounding error
+_RESIDUAL = 1e-10  # relative, at which conjugate gradients stop
+_MAX_PRODUCTS = 50_000
+_PROBE_ROWS = 256
+
+
+class Solved(NamedTuple):
+    weights: Array  # one row per row of the right-hand side
+    converged: bool
+
+
+@dataclass
+class Scatter:
+    """Class means, and solves with the scatter. A constant column's solution is 0."""
+
+    totals: Array  # (K,) the weight of each class
+    mean: Array  # (p,)
+    deviations: Array  # (K, p) class means minus `mean`
+    squares: Array  # (p,) the diagonal of the total scatter
+
+    def solve_within(self, ridge: Array, rhs: Array) -> Solved:
+        """Solve with the within scatter. If singular, it gets a little of the total's diagonal."""
+        raise NotImplementedError
+
+    def solve_total(self, ridge: Array, rhs: Array) -> Solved:
+        """Solve with the total scatter. If it is singular, the solution is the smallest."""
+        raise NotImplementedError
+
+    @cached_property
+    def varying(self) -> Array:
+        return self.squares > 0
+
+
+def measure_scatter(table: Table, layout: Layout, labels: Labels, n_classes: int) -> Scatter:
+    """Summarise the rows, which also finds any number that is not finite."""
+    if len(layout.column) > MAX_DENSE:
+        return _ProductScatter.measure(table, layout, labels, n_classes)
+    return _MatrixScatter.measure(table, layout, labels, n_classes)
+
+
+@dataclass
+class _MatrixScatter(Scatter):
+    within: Array
+
+    @classmethod
+    def measure(cls, table: Table, layout: Layout, labels: Labels, n_classes: int) -> Scatter:
+        with np.errstate(invalid="ignore", over="ignore"):
+            moments = _class_moments(Expanded(table, layout), labels, n_classes)
+            totals, within = moments.weight[:, 0], moments.scatter[0]
+            # Means are compared before the origin is added back, which would round them.
+            means = (moments.origin - moments.origin[0]) + moments.shift
+            centre = totals @ means / totals.sum()
+            deviations = means - centre
+            between = totals @ deviations**2
+            check_range(np.isfinite(within.diagonal() + between), table, layout)
+        settled = within.diagonal() <= _CANCELLED * moments.second[0].diagonal()
+        within[settled], within[:, settled] = 0, 0
+        squares = within.diagonal() + between
+        return cls(totals, moments.origin[0] + centre, deviations, squares, within)
+
+    def _system(self, scatter: Array, ridge: Array) -> Array:
+        matrix = scatter[np.ix_(self.varying, self.varying)]
+        matrix.flat[:: len(matrix) + 1] += ridge[self.varying]
+        return matrix
+
+    def solve_within(self, ridge: Array, rhs: Array) -> Solved:
+        weights = np.zeros_like(rhs)
+        if self.varying.any():
+            columns = rhs[:, self.varying].T
+            solution = solve_definite(self._system(self.within, ridge), columns)
+            if solution is None:
+                mended = self._system(self.within, ridge + _JITTER * self.squares)
+                solution = solve_minimum_norm(mended, columns)
+            weights[:, self.varying] = solution.T
+        return Solved(weights, True)
+
+    def solve_total(self, ridge: Array, rhs: Array) -> Solved:
+        weights = np.zeros_like(rhs)
+        if self.varying.any():
+            total = self.within + (self.deviations.T * self.totals) @ self.deviations
+            solution = solve_minimum_norm(self._system(total, ridge), rhs[:, self.varying].T)
+            weights[:, self.varying] = solution.T
+        return Solved(weights, True)
+
+
+def _class_moments(source: Expanded, labels: Labels, n_classes: int) -> Moments:
+    """One pass, about each class's heaviest row, which cannot be far from the class's mean."""
+    table, width = source.table, len(source.layout.column)
+    masked = (np.where(labels.codes == k, labels.weights, 0.0) for k in range(n_classes))
+    origin = source[np.array([weights.argmax() for weights in masked])]
+    if source.dense:
+        cells, origin = width, np.ascontiguousarray(origin)
+    else:
+        # Only columns that are mostly filled can lie far from 0, and shifting those adds little.
+        probe = source[np.arange(0, len(table), -(-len(table) // _PROBE_ROWS))]
+        filled = 2 * np.bincount(probe.indices, minlength=width) > probe.shape[0]
+        cells, origin = 1 + probe.nnz / probe.shape[0], origin.toarray() * filled
+
+    def measure(rows: slice) -> Moments:
+        moments = pooled_moments if source.dense else _sparse_pooled_moments
+        with np.errstate(invalid="ignore", over="ignore"):
+            return moments(source[rows], labels.take(rows), origin)
+
+    return map_blocks(measure, split_rows(len(table), cells, int(4 * width**2 / cells)))
+
+
+def _sparse_pooled_moments(matrix: Any, labels: Labels, origin: Array) -> Moments:
+    """As `pooled_moments`, for CSR rows and an origin that is mostly 0."""
+    codes, weights = labels
+    if origin.any():
+        matrix = matrix - sparse.csr_array(origin)[codes]
+    second = SparseBlock(matrix).grams(weights[None], np.zeros(origin.shape[1]))[:, 1:, 1:]
+    members = _membership(labels, len(origin))
+    return Moments(origin, members.sum(axis=1)[:, None], (members @ matrix).toarray(), second)
+
+
+def _membership(labels: Labels, n_classes: int) -> Any:
+    """Each row's weight in its own class, as a sparse (classes, rows) matrix."""
+    n_rows = len(labels.codes)
+    cells = labels.weights, labels.codes.astype(np.intp), np.arange(n_rows + 1)
+    return sparse.csc_array(cells, (n_classes, n_rows)).tocsr()
+
+
+@dataclass
+class _ProductScatter(Scatter):
+    design: Design
+    labels: Labels
+
+    @classmethod
+    def measure(cls, table: Table, layout: Layout, labels: Labels, n_classes: int) -> Scatter:
+        design = Design.build(table, layout, labels.weights, intercept=True, standardize=False)
+
+        def class_sums(rows: slice, block: Block) -> Array:
+            return block.backward(_membership(labels.take(rows), n_classes).toarray())
+
+        sums = design.from_block(design.map(class_sums, n_classes, n_classes * design.size))
+        totals = sums[:, 0]
+        deviations = sums[:, 1:] / totals[:, None]
+        deviations -= totals @ deviations / totals.sum()
+        squares = totals.sum() * design.spread**2
+        return cls(totals, design.mean, deviations, squares, design, labels)
+
+    def solve_within(self, ridge: Array, rhs: Array) -> Solved:
+        # Products cannot show that a matrix is regular, and one this large hardly ever is.
+        if (ridge <= _CANCELLED * self.squares)[self.varying].any():
+            ridge = ridge + _JITTER * self.squares
+        # The total's diagonal keeps the many directions without within scatter in one cluster.
+        return self._solve(self.deviations, ridge, rhs, self.squares + ridge)
+
+    def solve_total(self, ridge: Array, rhs: Array) -> Solved:
+        # Scaling the unpenalised columns all alike leads to the smallest of their solutions.
+        diagonal = np.where(ridge > 0, self.squares + ridge, self.squares.mean())
+        return self._solve(np.zeros_like(self.deviations), ridge, rhs, diagonal)
+
+    def _solve(self, centres: Array, ridge: Array, rhs: Array, diagonal: Array) -> Solved:
+        """Solve with the scatter of the centred rows about their class's row of `centres`."""
+        design, (codes, weights) = self.design, self.labels
+        inverse = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=self.varying)
+
+        def product(vectors: Array) -> Array:
+            coefficients = design.to_block(np.column_stack([np.zeros(len(vectors)), vectors]))
+            class_outputs = vectors @ centres.T
+
+            def block_product(rows: slice, block: Block) -> Array:
+                outputs = block.forward(*coefficients)
+                outputs -= class_outputs.take(codes[rows], axis=1)
+                outputs *= weights[rows]
+                return block.backward(outputs)
+
+            sums = design.map(block_product, 2 * len(vectors), vectors.size)
+            return design.from_block(sums)[:, 1:] + ridge * vectors
+
+        return Solved(
+            *conjugate_gradients(
+                product, rhs, lambda r: r * inverse, lambda _: _RESIDUAL**2, _MAX_PRODUCTS
+            )
+        )
