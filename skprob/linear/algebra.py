@@ -4,27 +4,57 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.linalg.lapack import dpocon, dposv, dpstrf
+from scipy.linalg.lapack import dpocon, dposv, dpotrf, dpotrs, dpstrf
 
+from .._core.jit import kernel
 from .._core.typing import Array
 
 MAX_DENSE = 4096  # unknowns, for a matrix of 128 MB
 
 # Below this, an eigenvalue of a matrix with unit diagonal cannot be told from rounding.
 SINGULAR = 1e-13
+_RIDGES = tuple(SINGULAR * 1e3**power for power in range(6))
+
+
+class Cholesky:
+    """A factor of a semi-definite matrix, with the least relative ridge that lets it exist."""
+
+    def __init__(self, matrix: Array) -> None:
+        diagonal = matrix.diagonal()
+        diagonal = np.where(diagonal > 0, diagonal, 1.0)
+        for ridge in _RIDGES:
+            work = matrix.copy()
+            work.flat[:: len(work) + 1] = diagonal * (1 + ridge)
+            self.lower, failed = dpotrf(work.T, lower=True, clean=False, overwrite_a=True)
+            if not failed:
+                return
+        self.lower = np.diag(np.sqrt(diagonal)).T
+
+    def solve(self, rhs: Array) -> Array:
+        return dpotrs(self.lower, rhs, lower=True)[0]
+
+    def remove(self, position: int) -> None:
+        """Make one row and column of the matrix those of the identity, in quadratic time."""
+        _remove(self.lower.T, position)
+
+
+@kernel
+def _remove(upper: Array, position: int) -> None:
+    """Rotate the row at `position` into the rows below it."""
+    spare = upper[position]
+    for i in range(position + 1, len(upper)):
+        length = np.hypot(upper[i, i], spare[i])
+        cosine, sine = upper[i, i] / length, spare[i] / length
+        row, rest = upper[i, i:], spare[i:]
+        for j in range(len(row)):
+            row[j], rest[j] = cosine * row[j] + sine * rest[j], cosine * rest[j] - sine * row[j]
+    for i in range(len(upper)):
+        upper[i, position] = upper[position, i] = 0.0
+    upper[position, position] = 1.0
 
 
 def solve_semidefinite(matrix: Array, rhs: Array) -> Array:
-    """Solve by Cholesky, with the least relative ridge that lets it succeed."""
-    diagonal = matrix.diagonal()
-    diagonal = np.where(diagonal > 0, diagonal, 1.0)
-    for ridge in SINGULAR * 1e3 ** np.arange(6):
-        work = matrix.copy()
-        work.flat[:: len(work) + 1] = diagonal * (1 + ridge)
-        _, solution, failed = dposv(work.T, rhs, lower=True, overwrite_a=True)
-        if not failed:
-            return solution
-    return (rhs.T / diagonal).T
+    return Cholesky(matrix).solve(rhs)
 
 
 def _unit_diagonal(matrix: Array) -> tuple[Array, Array]:

@@ -23,13 +23,14 @@ class DenseModel:
     def step(self, point: Point, target: float) -> tuple[Array, bool]:
         """The step and whether it is accurate, as it must be if it gains less than `target`."""
         penalty, hessian = self.problem.penalty, self.hessian
-        if penalty.function is not None:
+        if np.ndim(point.prior_curvature):
             hessian = hessian.copy()
             hessian.flat[:: len(hessian) + 1] += np.broadcast_to(
                 point.prior_curvature, point.theta.shape
             ).ravel()
         if penalty.is_sparse:
-            return sparse_step(hessian, point.gradient, point.theta, penalty, 100 * target), True
+            limits = 100 * target, 1e-20 * point.value
+            return sparse_step(hessian, point.gradient, point.theta, penalty, *limits)
         step = solve_semidefinite(hessian, -point.gradient.ravel())
         return step.reshape(point.theta.shape), True
 

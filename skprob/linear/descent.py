@@ -8,18 +8,25 @@ import numpy as np
 
 from .._core.jit import kernel
 from .._core.typing import Array
-from .algebra import solve_semidefinite
+from .algebra import Cholesky
 from .penalty import Penalty
 
 _MAX_ROUNDS = 200
+_LEAPS: tuple[float, ...] = (1.0, 0.5, 0.25, 0.1, 0.03)  # step lengths that stop many weights
 
 
 def sparse_step(
-    hessian: Array, gradient: Array, theta: Array, penalty: Penalty, exact_below: float
-) -> Array:
+    hessian: Array,
+    gradient: Array,
+    theta: Array,
+    penalty: Penalty,
+    exact_below: float,
+    negligible: float,
+) -> tuple[Array, bool]:
     """Minimise ``gradient @ d + d @ hessian @ d / 2 + sparse penalty(theta + d)`` over d.
 
-    A step that gains more than `exact_below` may be approximate.
+    Returns d and whether it is accurate. A step that gains more than `exact_below` may be
+    approximate, and `negligible` gains are not pursued.
     """
     n_outputs = len(theta)
     l1, group = np.tile(penalty.l1, n_outputs), np.tile(penalty.group, n_outputs)
@@ -35,53 +42,105 @@ def sparse_step(
         )
         total += gain
         if last <= 1e-5 * total and total > exact_below:
-            break
-        newton_gain = _newton_on_support(hessian, slope, x, l1, group, penalty)
+            return x.reshape(theta.shape) - theta, True
+        newton_gain = _Support(hessian, slope, x, l1, group, penalty).descend()
         total += newton_gain
-        if last + newton_gain <= (1e-3 if total > exact_below else 1e-6) * total + 1e-22 * exact_below:
-            break
-    return x.reshape(theta.shape) - theta
+        enough = (1e-3 if total > exact_below else 1e-6) * total + negligible
+        if last + newton_gain <= enough:
+            return x.reshape(theta.shape) - theta, True
+    return x.reshape(theta.shape) - theta, False
 
 
-def _newton_on_support(
-    hessian: Array, slope: Array, x: Array, l1: Array, group: Array, penalty: Penalty
-) -> float:
-    """Step where the penalty is smooth, stopping weights at 0. Updates `x` and `slope`."""
-    shape = (-1, len(penalty.l1))
-    weight = penalty.norm_weight[group]
-    norms = penalty.group_norms(x.reshape(shape))[group]
-    support = np.flatnonzero((x != 0) | ((l1 == 0) & ((weight == 0) | (norms > 0))))
-    values, l1, group = x[support], l1[support], group[support]
-    block = curvature = hessian.take(support, axis=0).take(support, axis=1)
-    gradient = slope[support] + l1 * np.sign(values)
-    if penalty.has_norms:
-        norms = np.where(norms[support] > 0, norms[support], 1.0)
-        stiffness, unit = weight[support] / norms, values / norms
-        gradient += stiffness * values
-        curvature = block - (group == group[:, None]) * np.outer(stiffness * unit, unit)
-        curvature.flat[:: len(support) + 1] += stiffness
-    direction = -solve_semidefinite(curvature, gradient)
+class _Support:
+    """Newton steps among the weights at which the penalty is smooth."""
 
-    # The step length at which each weight, or its whole group, reaches 0.
-    closing = np.where(l1 > 0, -values * direction, 0.0)
-    reach = np.divide(values**2, closing, out=np.full(len(values), np.inf), where=closing > 0)
-    if penalty.has_norms:
-        closing = -np.bincount(group, values * direction)[group] * (stiffness > 0)
-        whole = np.divide(norms**2, closing, out=np.full(len(values), np.inf), where=closing > 0)
-        reach = np.minimum(reach, whole)
-    first = min(reach.min(), 1.0)
-    lengths = [t for t in (1.0, 0.5, 0.25, 0.1, 0.03) if t > first] + [first, first / 3, first / 20]
-    step = np.zeros_like(x)
-    for length in lengths:
-        change = np.where(reach <= length, -values, length * direction)
-        step[support] = change
-        gain = -change @ (slope[support] + 0.5 * (block @ change))
-        gain -= penalty.sparse_change(x.reshape(shape), step.reshape(shape))
-        if gain > 0:
-            x += step
-            slope += hessian @ step
-            return gain
-    return 0.0
+    def __init__(
+        self, hessian: Array, slope: Array, x: Array, l1: Array, group: Array, penalty: Penalty
+    ) -> None:
+        weight = penalty.norm_weight[group]
+        in_use = np.bincount(group, x != 0)[group] > 0
+        self.kept = kept = np.flatnonzero((x != 0) | ((l1 == 0) & ((weight == 0) | in_use)))
+        self.hessian, self.slope, self.x, self.penalty = hessian, slope, x, penalty
+        self.l1, self.group, self.weight = l1[kept], group[kept], weight[kept]
+        self.block = hessian.take(kept, axis=0).take(kept, axis=1)
+
+    def descend(self) -> float:
+        """Update `x` and `slope`, and return the gain.
+
+        A weight that reaches 0 is held there and the step goes on without it. Stopping at the
+        first one would let the next sweep bring it back, and zigzag along every flat valley.
+        """
+        values, slope = self.x[self.kept], self.slope[self.kept]
+        factor = Cholesky(self._curvature(values))
+        moving = np.ones(len(values), dtype=bool)
+        total, lengths = 0.0, _LEAPS
+        while True:
+            gradient = slope + self.l1 * np.sign(values)
+            if self.penalty.has_norms:
+                gradient += self.weight * values / self._norms(values)
+            direction = -factor.solve(gradient * moving)
+            reach = self._reach(values, direction)
+            first = min(reach.min(), 1.0)
+            for length in [*(t for t in lengths if t > first), first, first / 3, first / 20]:
+                stopped = reach <= length
+                # The change as it will be rounded, or rounding would pass for a gain.
+                change = np.where(stopped, 0.0, values + length * direction) - values
+                image = self.block @ change
+                gain = -change @ (slope + image / 2) - self._penalty_change(values, change)
+                if gain > 0:
+                    break
+            else:
+                break
+            values, slope, total = values + change, slope + image, total + gain
+            if length > first or not stopped.any():
+                break
+            for position in np.flatnonzero(stopped):
+                factor.remove(position)
+            moving &= ~stopped
+            lengths = ()
+        step = np.zeros_like(self.x)
+        step[self.kept] = values - self.x[self.kept]
+        self.x += step
+        self.slope += self.hessian @ step
+        return total
+
+    def _group_sums(self, terms: Array) -> Array:
+        return np.bincount(self.group, terms)[self.group]
+
+    def _norms(self, values: Array) -> Array:
+        """The norm of each weight's group, or 1 for a group at 0."""
+        norms = np.sqrt(self._group_sums(values**2))
+        return np.where(norms > 0, norms, 1.0)
+
+    def _curvature(self, values: Array) -> Array:
+        if not self.penalty.has_norms:
+            return self.block
+        norms = self._norms(values)
+        stiffness, unit = self.weight / norms, values / norms
+        together = self.group == self.group[:, None]
+        curvature = self.block - together * np.outer(stiffness * unit, unit)
+        diagonal = self.block.diagonal() + stiffness * np.maximum(1 - unit**2, 0)
+        curvature.flat[:: len(values) + 1] = diagonal
+        return curvature
+
+    def _reach(self, values: Array, direction: Array) -> Array:
+        """The step length at which each weight, or its whole group, reaches 0."""
+
+        def ratio(squares: Array, closing: Array) -> Array:
+            return np.divide(squares, closing, out=np.full(len(values), np.inf), where=closing > 0)
+
+        closing = -values * direction
+        reach = ratio(values**2, closing * (self.l1 > 0))
+        if not self.penalty.has_norms:
+            return reach
+        whole = ratio(self._group_sums(values**2), self._group_sums(closing) * (self.weight > 0))
+        return np.minimum(reach, whole)
+
+    def _penalty_change(self, values: Array, change: Array) -> float:
+        theta, step = np.zeros((2, len(self.x)))
+        theta[self.kept], step[self.kept] = values, change
+        shape = (-1, len(self.penalty.l1))
+        return self.penalty.sparse_change(theta.reshape(shape), step.reshape(shape))
 
 
 @kernel

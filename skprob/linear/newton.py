@@ -12,6 +12,7 @@ import numpy as np
 from .._core.typing import Array
 from .algebra import MAX_DENSE
 from .curvature import DenseModel, ProductModel
+from .damping import Damping
 from .problem import Point, Problem
 
 _SMALL = 1e6  # nanoseconds per exact step, under which the answer is polished to rounding error
@@ -90,11 +91,12 @@ def minimize(
     polish = models.small and not rough
     # Along a direction of separation the loss falls for ever, so its own size is no yardstick.
     floor = 1e-12 * problem.null_loss if problem.penalty.free[1:].any() else 0.0
-    previous = 0.0
+    previous, damping = 0.0, Damping(problem)
     for n_iter in range(1, max_iter + 1):
-        model = models.at(point)
+        damped = damping.apply(point)
+        model = models.at(damped)
         target = max(tol, 1e-14) * point.value
-        step, accurate = model.step(point, np.inf if polish else target)
+        step, accurate = model.step(damped, np.inf if polish else target)
         descent = -np.vdot(point.gradient, step) - problem.penalty.sparse_change(point.theta, step)
         gap = descent / 2
 
@@ -102,18 +104,22 @@ def minimize(
         # can hide the rest of the problem behind its own curvature for many steps.
         fast = gap <= 0.1 * previous
         needed = target if rough or (fast and not polish) else max(1e-3 * target, 1e-15 * point.value)
-        done = accurate and gap <= max(needed, floor)
+        done = accurate and not damping and gap <= max(needed, floor)
         if done and not polish and isinstance(model, DenseModel) and not rough:
             return Result(point, n_iter, True, model)
 
-        new = _search(problem, point, step, descent, 40 if model.exact and not done else 1)
+        new, length = _search(problem, point, step, descent, 40 if model.exact and not done else 1)
         if done:
             return Result(new or point, n_iter, True, model)
+        if gap <= max(target, floor) or new is None:
+            damping.clear()  # only an undamped model can say that the optimum is near
+        else:
+            damping.adapt(point, step, descent, length)
         if new is not None:
             far = gap > 1e-2 * point.value
             models.advance(point, new, fast=fast or not previous, far=far)
-            point, previous = new, gap
-        elif model.exact and (accurate or models.budget == np.inf):
+            point, previous = new, 0.0 if damping else gap
+        elif model.exact and damped is point and (accurate or models.budget == np.inf):
             return Result(point, n_iter, accurate and gap <= target, model)
         else:
             models.discard()
@@ -122,23 +128,26 @@ def minimize(
 
 def _search(
     problem: Problem, point: Point, step: Array, descent: float, n_tries: int
-) -> Point | None:
-    """Backtrack until the objective falls enough, allowing for its rounding error."""
+) -> tuple[Point | None, float]:
+    """Backtrack until the objective falls enough, allowing for its rounding error.
+
+    Returns the new point, if there is one, and the share of the step that was taken.
+    """
     if not descent > 0:
-        return None
+        return None, 0.0
     length = 1.0
     for _ in range(n_tries):
         with np.errstate(over="ignore", invalid="ignore"):
             new = problem.evaluate(point.theta + length * step)
         rise = new.value - point.value
         if rise <= -1e-4 * length * descent + (1e-14 * point.value if length == 1 else 0):
-            return new
+            return new, length
         if length * descent < 1e-15 * point.value:
             break
         # The minimum of the parabola through what is known, and at once for an absurd step.
         shrink = 0.5 * length * descent / (rise + length * descent) if np.isfinite(rise) else 0.0
         length = min(length * min(max(shrink, 0.05), 0.5), 100 * point.value / descent)
-    return None
+    return None, 0.0
 
 
 def minimize_tall(

@@ -39,15 +39,19 @@ def examine(problem: Problem, theta: Array, *, finished: bool) -> tuple[Array, A
         return theta, _NONE
 
     search = _Search(problem, theta, free)
-    direction = theta * free
-    if not search.separates(direction):
-        if len(theta) * np.count_nonzero(free) > MAX_DENSE:
+    if len(theta) * np.count_nonzero(free) > MAX_DENSE:
+        direction = theta * free
+        if not search.separates(direction):
             direction = search.settled_columns()
-        else:
+    else:
+        complete = search.separates(theta * free)
+        if not complete:
             loose = search.null_directions(in_doubt_only=True)
             if not len(loose):
                 return theta, _NONE
-            theta = theta - search.project(theta, search.null_directions(in_doubt_only=False))
+        theta = theta - search.project(theta, search.null_directions(in_doubt_only=False))
+        direction = theta * free
+        if not complete:
             direction = search.separating_direction(loose, theta, thorough=finished)
     size = np.abs(direction).max(axis=0)[1:] * problem.design.column_scales()[1:]
     named = np.flatnonzero(size > 0.02 * size.max())
