@@ -13,6 +13,7 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator
 
 from ._core.checks import check_number
+from ._core.levels import is_missing
 from ._core.schema import Schema
 from ._core.typing import Array
 
@@ -85,6 +86,7 @@ class Prior(BaseEstimator):
     def _inverse_scale(self, schema: Schema) -> Array:
         scale = self._per_column("scale", schema, 1.0)
         self._require(scale > 0, "scale", "positive", schema)
+        self._require(scale >= 1e-100, "scale", "at least 1e-100", schema)  # it gets squared
         return 1 / scale
 
 
@@ -249,6 +251,10 @@ class GroupLassoPrior(WeightPrior):
             raise ValueError(
                 f"GroupLassoPrior's groups needs one label for each of the {len(keys)} columns "
                 f"of X, but has {len(labels)} entries."
+            )
+        if unlabelled := [j for j, label in enumerate(labels) if is_missing(label)]:
+            raise ValueError(
+                f"GroupLassoPrior's groups has no label for {schema.describe(unlabelled)}."
             )
         distinct = sorted(set(labels), key=lambda label: (isinstance(label, str), label))
         position = {label: g for g, label in enumerate(distinct)}
