@@ -1,0 +1,1 @@
+"""skprob beside its fastest peers. Run ``python -m benchmarks``."""

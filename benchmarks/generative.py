@@ -1,0 +1,51 @@
+"""Bayes classifiers."""
+
+import numpy as np
+import pandas as pd
+from sklearn import naive_bayes
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OrdinalEncoder
+
+from skprob import CategoricalNB
+
+from . import data
+from .measure import Contest, job
+
+
+def fits(X, y, ours, peers, input_bytes=None):
+    models = {"skprob": ours, **peers}
+    calls = {name: lambda model=model: model.fit(X, y) for name, model in models.items()}
+    return Contest(
+        calls, lambda model: f"accuracy {model.score(X, y):.4f}", input_bytes or X.nbytes
+    )
+
+
+@job("nb-fit", "categorical naive Bayes, 1,000,000 x 30, 5 classes", 25)
+def nb_fit():
+    return fits(
+        *data.codes(1_000_000, 30, 5),
+        CategoricalNB(),
+        {"scikit-learn": naive_bayes.CategoricalNB()},
+    )
+
+
+@job("nb-proba", "its predict_proba", 8)
+def nb_proba():
+    X, y = data.codes(1_000_000, 30, 5)
+    ours, theirs = CategoricalNB().fit(X, y), naive_bayes.CategoricalNB().fit(X, y)
+    calls = {
+        "skprob": lambda: ours.predict_proba(X),
+        "scikit-learn": lambda: theirs.predict_proba(X),
+    }
+    return Contest(
+        calls, lambda p: f"log loss {-np.log(p[np.arange(len(y)), y]).mean():.6f}", X.nbytes
+    )
+
+
+@job("nb-strings", "categorical naive Bayes on a frame of strings, 200,000 x 30", 4)
+def nb_strings():
+    codes, y = data.codes(200_000, 30, 5)
+    X = pd.DataFrame(np.array(["north", "south", "east", "west", "centre", "abroad"])[codes])
+    peer = make_pipeline(OrdinalEncoder(), naive_bayes.CategoricalNB())
+    peers = {"scikit-learn OrdinalEncoder + CategoricalNB": peer}
+    return fits(X, y, CategoricalNB(), peers, X.memory_usage(deep=True).sum())

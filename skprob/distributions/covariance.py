@@ -1,0 +1,271 @@
+"""The four covariance types. Each stores one matrix, or one diagonal, per component."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from .._core.moments import Moments
+from .._core.table import Table
+from .._core.typing import Array, Parameters
+from . import normal
+
+TINY = 1e-307
+_LOG_TAU = np.log(2 * np.pi)
+
+
+class Cells(NamedTuple):
+    """A block of numbers."""
+
+    columns: Array  # (d, n)
+    holes: Array  # the row and column of each missing cell, row by row
+
+    @classmethod
+    def read(cls, table: Table) -> "Cells":
+        columns = np.array(table.numbers().T, order="C")
+        if np.isfinite(columns).all():
+            return cls(columns, np.empty((0, 2), np.intp))
+        table.check_finite(allow_missing=True)
+        return cls(columns, _find_holes(columns))
+
+    def take(self, rows: Array) -> "Cells":
+        columns = self.columns.take(rows, axis=1)
+        return Cells(columns, _find_holes(columns) if len(self.holes) else self.holes)
+
+
+def _find_holes(columns: Array) -> Array:
+    return np.ascontiguousarray(np.argwhere(np.isnan(columns.T)))
+
+
+class Diagonal:
+    """A variance per column: arrays of shape (components, d)."""
+
+    layout = "one row of variances per component"
+
+    def __init__(self, n_components: int, d: int) -> None:
+        self.n_components, self.d = n_components, d
+        self.cost = 0.3 * d
+        self.rows_needed = 2  # for a covariance that is not singular
+        self.tile = min(max(4096 // d, 256), 1024)
+
+    # Algebra, for either storage.
+
+    def outer(self, vectors: Array) -> Array:
+        return vectors * vectors
+
+    def per_entry(self, counts: Array) -> Array:
+        """Counts (components, 1 or d), shaped to multiply covariances."""
+        return counts
+
+    def from_diagonal(self, values: Array) -> Array:
+        return values
+
+    def from_matrix(self, matrix: Array) -> Array:
+        return np.diag(matrix)
+
+    def diagonal(self, covariances: Array) -> Array:
+        return covariances
+
+    def symmetric(self, covariances: Array) -> Array:
+        return covariances
+
+    def whiten(self, covariances: Array, floors: Array) -> tuple[Array, Array]:
+        """Factors that map deviations to unit variance, and the variances that they divide by."""
+        pivots = np.maximum(covariances, floors)
+        return 1 / np.sqrt(pivots), pivots
+
+    def precisions(self, factors: Array) -> Array:
+        return factors * factors
+
+    def any_column(self, flags: Array) -> Array:
+        """Spread a flag to the columns whose variances stand or fall with that one."""
+        return flags
+
+    def solve(self, matrices: Array, vectors: Array) -> Array:
+        return vectors / matrices
+
+    def colour(self, factor: Array, noise: Array) -> Array:
+        """Give one component's covariance to rows of standard normal noise."""
+        return noise / factor
+
+    # The constraint.
+
+    def pool(self, values: Array) -> Array:
+        """Average covariance-shaped sums over the entries that must be equal."""
+        return values
+
+    def conjugate(self, dof: float, scale: Array) -> tuple[float, Array]:
+        """The rows and the scatter that an inverse Wishart prior adds to each component."""
+        return dof + 3, self.from_matrix(scale)
+
+    def n_parameters(self) -> int:
+        return self.n_components * self.d
+
+    def compact(self, values: Array) -> Array:
+        """In the shape that scikit-learn gives this type."""
+        return values
+
+    def expand(self, values: Array) -> Array:
+        return values
+
+    # Rows.
+
+    def log_density(self, parameters: Parameters, data: Cells) -> Array:
+        means, factors = parameters["means"], parameters["factors"]
+        out = np.empty((len(means), data.columns.shape[1]))
+        log_volumes = parameters["log_variances"] + _LOG_TAU
+        normal.diagonal_log_density(data.columns, means, factors, log_volumes, self.tile, out)
+        return out
+
+    def moments(self, parameters: Parameters, data: Cells, shares: Array) -> Moments:
+        sums = np.zeros((3, *parameters["means"].shape))
+        normal.diagonal_moments(data.columns, parameters["means"], shares, self.tile, sums)
+        return Moments(parameters["means"], *sums)
+
+    def fills(self, parameters: Parameters, data: Cells) -> Array:
+        """Each missing cell's expected deviation from each mean, of shape (holes, components)."""
+        return np.zeros((len(data.holes), len(parameters["means"])))
+
+
+class Spherical(Diagonal):
+    """One variance for all columns."""
+
+    layout = "one variance per component"
+
+    def pool(self, values: Array) -> Array:
+        return values.mean(axis=-1, keepdims=True).repeat(values.shape[-1], axis=-1)
+
+    def conjugate(self, dof: float, scale: Array) -> tuple[float, Array]:
+        return (dof + self.d + 2) / self.d, self.pool(np.diag(scale)) / self.d
+
+    def n_parameters(self) -> int:
+        return self.n_components
+
+    def compact(self, values: Array) -> Array:
+        return values[:, 0]
+
+    def expand(self, values: Array) -> Array:
+        return values[:, None].repeat(self.d, axis=1)
+
+
+class Full(Diagonal):
+    """Any covariance: arrays of shape (components, d, d)."""
+
+    layout = "one matrix per component"
+
+    def __init__(self, n_components: int, d: int) -> None:
+        super().__init__(n_components, d)
+        self.cost = d * (0.5 + 0.04 * d)
+        self.rows_needed = d + 1
+        self.tile = min(max(256 // d, 16), 128) * 8
+
+    def outer(self, vectors: Array) -> Array:
+        return vectors[..., :, None] * vectors[..., None, :]
+
+    def per_entry(self, counts: Array) -> Array:
+        return counts[..., None]
+
+    def from_diagonal(self, values: Array) -> Array:
+        return values[..., None] * np.eye(self.d)
+
+    def from_matrix(self, matrix: Array) -> Array:
+        return matrix
+
+    def diagonal(self, covariances: Array) -> Array:
+        return covariances.diagonal(axis1=-2, axis2=-1)
+
+    def symmetric(self, covariances: Array) -> Array:
+        return (covariances + covariances.mT) / 2
+
+    def whiten(self, covariances: Array, floors: Array) -> tuple[Array, Array]:
+        factors, pivots = np.zeros(covariances.shape), np.empty(floors.shape)
+        normal.whiten(
+            np.ascontiguousarray(covariances), np.ascontiguousarray(floors), factors, pivots
+        )
+        return factors, pivots
+
+    def precisions(self, factors: Array) -> Array:
+        return factors.mT @ factors
+
+    def any_column(self, flags: Array) -> Array:
+        return flags.any(axis=-1, keepdims=True)
+
+    def solve(self, matrices: Array, vectors: Array) -> Array:
+        return np.linalg.solve(matrices, vectors[..., None])[..., 0]
+
+    def colour(self, factor: Array, noise: Array) -> Array:
+        return solve_triangular(factor, noise.T, lower=True).T
+
+    def conjugate(self, dof: float, scale: Array) -> tuple[float, Array]:
+        return dof + self.d + 2, scale
+
+    def n_parameters(self) -> int:
+        return self.n_components * self.d * (self.d + 1) // 2
+
+    def _tiles(self, data: Cells) -> Array:
+        return np.empty((2, self.d, min(self.tile, data.columns.shape[1] + 1)))
+
+    def _condition(
+        self, parameters: Parameters, data: Cells, shares: Any = None
+    ) -> tuple[Array, Array]:
+        """The `fills`, and what the holes add to the log density or, given shares, the scatter."""
+        n_components, n = len(parameters["means"]), data.columns.shape[1]
+        fills = np.empty((len(data.holes), n_components))
+        if not len(fills):
+            return fills, fills
+        out = np.zeros((1, n, n_components) if shares is None else (self.d, self.d, n_components))
+        shares = np.empty((n_components, 0)) if shares is None else shares
+        precisions = self.precisions(parameters["factors"])
+        by_component = (
+            np.ascontiguousarray(a.T) for a in (parameters["means"], precisions, shares)
+        )
+        normal.condition(*data, *by_component, fills, out)
+        return fills, out.T
+
+    def log_density(self, parameters: Parameters, data: Cells) -> Array:
+        means, factors = parameters["means"], parameters["factors"]
+        out = np.empty((len(means), data.columns.shape[1]))
+        constants = -0.5 * (parameters["log_variances"].sum(axis=1) + self.d * _LOG_TAU)
+        fills, extra = self._condition(parameters, data)
+        normal.full_log_density(*data, fills, means, factors, constants, self._tiles(data), out)
+        if len(fills):
+            out += extra[:, :, 0]
+        return out
+
+    def moments(self, parameters: Parameters, data: Cells, shares: Array) -> Moments:
+        means = parameters["means"]
+        first, second = np.zeros(means.shape), np.zeros((*means.shape, self.d))
+        fills, extra = self._condition(parameters, data, shares)
+        normal.full_moments(*data, fills, means, shares, self._tiles(data), first, second)
+        if len(fills):
+            second += extra
+        return Moments(means, shares.sum(axis=1, keepdims=True), first, second)
+
+    def fills(self, parameters: Parameters, data: Cells) -> Array:
+        return self._condition(parameters, data)[0]
+
+
+class Tied(Full):
+    """One matrix for all components."""
+
+    layout = "one matrix"
+
+    def pool(self, values: Array) -> Array:
+        sets = values.reshape(-1, self.n_components, *values.shape[1:])
+        return sets.mean(axis=1).repeat(self.n_components, axis=0)
+
+    def conjugate(self, dof: float, scale: Array) -> tuple[float, Array]:
+        return (dof + self.d + 1) / self.n_components + 1, scale / self.n_components
+
+    def n_parameters(self) -> int:
+        return self.d * (self.d + 1) // 2
+
+    def compact(self, values: Array) -> Array:
+        return values[0]
+
+    def expand(self, values: Array) -> Array:
+        return values[None].repeat(self.n_components, axis=0)
+
+
+Covariance = Diagonal  # the other types extend it
+COVARIANCES = {"full": Full, "tied": Tied, "diag": Diagonal, "spherical": Spherical}

@@ -1,0 +1,293 @@
+"""The multivariate normal distribution and its priors."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._core.blocks import map_blocks
+from .._core.checks import check_choice
+from .._core.moments import Moments
+from .._core.schema import Schema
+from .._core.table import Table
+from .._core.targets import Labels
+from .._core.typing import Array, Parameters
+from ..priors import GaussianPrior, NormalInverseWishartPrior
+from .base import Distribution
+from .covariance import COVARIANCES, TINY, Cells, Diagonal, Full, Spherical, Tied
+from .family import Assignment, Family
+from .spread import WEAK_ROWS, measure_spread
+
+MAX_FULL_COLUMNS = 2000
+_FLAT_ROWS = 1e-10  # changes no estimate that exists, and keeps the others finite
+_PIVOT_FLOOR = 1e-13  # of a column's variance: any less is lost to rounding in the factorisation
+
+
+class Gaussian(Distribution):
+    """The normal distribution over numeric columns.
+
+    Parameters
+    ----------
+    covariance_type : "full", "tied", "diag" or "spherical", default="full"
+        "tied" is one full matrix shared by all the classes or components of a model.
+    prior : "weak", "flat", GaussianPrior or NormalInverseWishartPrior, default="weak"
+        "weak" adds a tenth of a row with the covariance that is typical within components.
+        "flat" is maximum likelihood. A ``GaussianPrior`` is on the mean alone.
+
+    Attributes
+    ----------
+    means_ : ndarray of shape (n_features_in_,)
+    covariances_ : ndarray of shape (d, d), (d,) for "diag", or float for "spherical"
+    """
+
+    def __init__(self, covariance_type: str = "full", prior: Any = "weak") -> None:
+        self.covariance_type = covariance_type
+        self.prior = prior
+
+    def _bind(self, schema: Schema, n_components: int) -> Family:
+        return GaussianFamily(schema, n_components, self.covariance_type, self.prior)
+
+    @property
+    def means_(self) -> Array:
+        return self._fitted["means"][0]
+
+    @property
+    def covariances_(self) -> Array:
+        covariance = self._fitted["covariances"][0]
+        return covariance[0] if isinstance(self._family.kind, Spherical) else covariance  # type: ignore[attr-defined]
+
+
+class GaussianFamily(Family):
+    """Every prior adds `prior_rows` rows and a scatter to each component's own.
+
+    The scatter is ``prior_rows * parameters["typical"]``, unless the prior is conjugate.
+    """
+
+    fixed: frozenset[str] = frozenset()  # which of "means" and "covariances" `update` leaves
+
+    def __init__(self, schema: Schema, n_components: int, covariance_type: str, prior: Any) -> None:
+        super().__init__(schema, n_components)
+        kind = COVARIANCES[check_choice(covariance_type, "covariance_type", COVARIANCES)]
+        self.kind, self.prior = kind(n_components, max(len(schema.numeric), 1)), prior
+        self.cost = self.kind.cost
+
+    def start(self, table: Table, weights: Array) -> Parameters:
+        schema, kind, K = self.schema, self.kind, self.n_components
+        if len(schema.categorical):
+            raise ValueError(
+                f"A Gaussian needs numbers, but {schema.describe(schema.categorical)} of X holds "
+                "categories. Independent() models both kinds."
+            )
+        if isinstance(kind, Full) and kind.d > MAX_FULL_COLUMNS:
+            raise ValueError(
+                f"X has {kind.d} numeric columns, but a full covariance is limited to "
+                f'{MAX_FULL_COLUMNS}. Use covariance_type="diag", or reduce them first.'
+            )
+        self.centre, self.variances, self.varies, complete = _measure_columns(table, weights)
+        self._resolve_prior()
+        self.closed_form = (complete or not isinstance(kind, Full)) and self.mean_precision is None
+        covariances = kind.pool(kind.from_diagonal(np.tile(self.variances, (K, 1))))
+        means = np.tile(self.centre, (K, 1))
+        start = {"means": means, "covariances": covariances, "typical": covariances}
+        start |= {"ridge": np.zeros(means.shape), "collapsed": np.zeros(means.shape, dtype=bool)}
+        start["log_typical"] = np.log(kind.diagonal(covariances)).sum(axis=1)
+        return self.refresh(start)[0]
+
+    def _resolve_prior(self) -> None:
+        prior, kind = self.prior, self.kind
+        self.prior_mean, self.mean_rows = self.centre, 0.0
+        self.mean_precision: Array | None = None
+        self.prior_scatter: Array | None = None
+        self.weak = isinstance(prior, str) and prior == "weak"
+        self.prior_rows = WEAK_ROWS if self.weak else _FLAT_ROWS
+        self.prior_rows /= kind.n_components if isinstance(kind, Tied) else 1
+        if isinstance(prior, GaussianPrior):
+            self.prior_mean, self.mean_precision = prior.mean_and_precision(self.schema)
+        elif isinstance(prior, NormalInverseWishartPrior):
+            default = self.variances / self.n_components ** (2 / kind.d)
+            self.prior_mean, self.mean_rows, *wishart = prior.resolve(
+                self.schema, self.centre, default
+            )
+            self.prior_rows, self.prior_scatter = kind.conjugate(*wishart)  # type: ignore[arg-type]
+        elif not (isinstance(prior, str) and prior in ("weak", "flat")):
+            raise ValueError(
+                "prior must be 'weak', 'flat', a GaussianPrior or a NormalInverseWishartPrior, "
+                f"not {prior!r}."
+            )
+
+    def read(self, table: Table) -> Cells:
+        return Cells.read(table)
+
+    def log_density(self, parameters: Parameters, data: Cells) -> Array:
+        return self.kind.log_density(parameters, data)
+
+    def statistics(self, parameters: Parameters, data: Cells, assignment: Assignment) -> Moments:
+        if not isinstance(assignment, Labels):
+            return self.kind.moments(parameters, data, assignment)
+        parts = []
+        for k in range(self.n_components):
+            rows = np.flatnonzero(assignment.codes == k)
+            own = {name: values[k : k + 1] for name, values in parameters.items()}
+            parts.append(self.kind.moments(own, data.take(rows), assignment.weights[None, rows]))
+        return Moments(*map(np.concatenate, zip(*(vars(part).values() for part in parts))))
+
+    def _without_constants(self, moments: Moments) -> Moments:
+        """Holes in a constant column would lend it the variance that it was last given."""
+        if self.varies.all():
+            return moments
+        varies = self.kind.outer(self.varies)
+        origin = np.where(self.varies, moments.origin, self.centre)
+        return replace(
+            moments,
+            origin=origin,
+            first=moments.first * self.varies,
+            second=moments.second * varies,
+        )
+
+    def adapt(self, parameters: Parameters, statistics: Moments) -> Parameters:
+        if "covariances" in self.fixed:
+            return parameters
+        in_force = parameters["typical"] if self.weak else None
+        moments = self._without_constants(statistics)
+        spread = measure_spread(self.kind, moments, self.variances, in_force)
+        log_typical = np.log(self._whiten(spread.typical)[1]).sum(axis=1)
+        return parameters | spread._asdict() | {"log_typical": log_typical}
+
+    def _means(self, parameters: Parameters, moments: Moments) -> Array:
+        """The new means, as deviations from the moments' origin."""
+        if "means" in self.fixed:
+            return parameters["means"] - moments.origin
+        gap = self.prior_mean - moments.origin
+        if self.mean_precision is None:
+            rows = np.maximum(moments.weight + self.mean_rows, TINY)
+            return (moments.first + self.mean_rows * gap) / rows
+        # Not conjugate: maximise given the current covariance.
+        kind = self.kind
+        precision = kind.precisions(parameters["factors"])
+        precision *= kind.per_entry(moments.weight + _FLAT_ROWS)
+        precision += kind.from_diagonal(self.mean_precision)
+        return moments.shift + kind.solve(precision, self.mean_precision * (gap - moments.shift))
+
+    def _added_scatter(self, parameters: Parameters, means: Array) -> Array:
+        if self.prior_scatter is None:
+            return self.prior_rows * parameters["typical"]
+        return self.prior_scatter + self.mean_rows * self.kind.outer(means - self.prior_mean)
+
+    def update(self, parameters: Parameters, statistics: Moments) -> Parameters:
+        kind, moments = self.kind, self._without_constants(statistics)
+        shift = self._means(parameters, moments)
+        means = parameters["means"] if "means" in self.fixed else moments.origin + shift
+        if "covariances" in self.fixed:
+            return parameters | {"means": means}
+        rows = kind.per_entry(moments.weight)
+        extra = kind.outer(shift - moments.shift)
+        if self.prior_scatter is None:
+            extra += kind.from_diagonal(parameters["ridge"])
+        scatter = moments.scatter + rows * extra + self._added_scatter(parameters, means)
+        covariances = kind.symmetric(kind.pool(scatter) / (kind.pool(rows) + self.prior_rows))
+        return self.refresh(parameters | {"means": means, "covariances": covariances})[0]
+
+    def _whiten(self, covariances: Array) -> tuple[Array, Array]:
+        return self.kind.whiten(covariances, self._floors(covariances))
+
+    def _floors(self, covariances: Array) -> Array:
+        return _PIVOT_FLOOR * np.abs(self.kind.diagonal(covariances)) + TINY
+
+    def refresh(self, parameters: Parameters) -> tuple[Parameters, Array]:
+        floors = self._floors(parameters["covariances"])
+        factors, pivots = self.kind.whiten(parameters["covariances"], floors)
+        derived = {"factors": factors, "log_variances": np.log(pivots)}
+        return parameters | derived, (pivots > floors).all(axis=1)
+
+    def units(self, parameters: Parameters) -> Parameters:
+        deviations = np.sqrt(self.kind.diagonal(parameters["covariances"]) + TINY)
+        return {"means": deviations, "covariances": self.kind.outer(deviations)}
+
+    def log_prior(self, parameters: Parameters) -> Array:
+        means = parameters["means"]
+        cost = np.zeros(len(means))
+        if self.mean_precision is not None:
+            cost += np.square(means - self.prior_mean) @ self.mean_precision
+        if self.prior_scatter is not None or "covariances" not in self.fixed:
+            products = self.kind.precisions(parameters["factors"]) * self._added_scatter(
+                parameters, means
+            )
+            cost += products.reshape(len(means), -1).sum(axis=1)
+            cost += self.prior_rows * parameters["log_variances"].sum(axis=1)
+            if self.prior_scatter is None:  # 0 at the typical covariance, whatever that is
+                cost -= self.prior_rows * (parameters["log_typical"] + self.kind.d)
+        return -0.5 * cost
+
+    def collapsed(self, parameters: Parameters, *, avoidable: bool) -> Array:
+        redundant = parameters["ridge"] > 0
+        return (
+            parameters["collapsed"] & ~redundant
+            if avoidable
+            else parameters["collapsed"] | redundant
+        )
+
+    def sample(
+        self, parameters: Parameters, labels: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        numbers = rng.standard_normal((len(labels), self.kind.d))
+        for k in np.unique(labels):
+            rows = labels == k
+            deviations = self.kind.colour(parameters["factors"][k], numbers[rows])
+            numbers[rows] = parameters["means"][k] + deviations
+        return numbers, np.empty((len(labels), 0), np.intp)
+
+    def impute(self, parameters: Parameters, data: Cells, posterior: Array) -> tuple[Array, Array]:
+        rows, columns = data.holes.T
+        expected = parameters["means"].T[columns] + self.kind.fills(parameters, data)
+        numbers = data.columns.T.copy()
+        numbers[rows, columns] = (expected * posterior.T[rows]).sum(axis=1)
+        return numbers, np.empty((len(numbers), 0), np.intp)
+
+    def n_parameters(self) -> int:
+        counts = {"means": self.n_components * self.kind.d, "covariances": self.kind.n_parameters()}
+        return sum(count for name, count in counts.items() if name not in self.fixed)
+
+    def embed(self, table: Table) -> Array:
+        variances = self.variances * self.varies
+        if isinstance(self.kind, Spherical):
+            variances = self.kind.pool(variances)
+        scores = (table.numbers() - self.centre)[:, self.varies] / np.sqrt(variances[self.varies])
+        return np.nan_to_num(scores.T, copy=False)
+
+    def location(self, parameters: Parameters) -> Array:
+        return parameters["means"]
+
+
+def _measure_columns(table: Table, weights: Array) -> tuple[Array, Array, Array, bool]:
+    """Each column's mean and variance (1 if it is constant), whether it varies, and no holes."""
+    kind = Diagonal(1, len(table.schema.numeric))
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def measure(rows: slice) -> list[tuple[Array, ...]]:
+        data = Cells.read(table[rows])
+        low, high = np.fmin.reduce(data.columns, axis=1), np.fmax.reduce(data.columns, axis=1)
+        origin = np.nan_to_num(low)[None]
+        moments = kind.moments({"means": origin}, data, weights[None, rows])
+        holes = np.full(len(low), len(data.holes))
+        return [(low, high, moments.weight[0], moments.mean[0], moments.scatter[0], holes)]
+
+    lows, highs, rows, means, scatters, holes = np.array(
+        map_blocks(measure, table.blocks())
+    ).transpose(1, 0, 2)
+    low, high, total = np.fmin.reduce(lows), np.fmax.reduce(highs), rows.sum(axis=0)
+    if not total.all():
+        raise ValueError(
+            f"X has no observed value in {table.describe_numeric(total == 0)}. Drop it."
+        )
+    varies = high > low
+    with np.errstate(over="ignore", invalid="ignore"):
+        centre = low + (rows / total * np.where(rows > 0, means - low, 0)).sum(axis=0)
+        between = rows * np.square(np.where(rows > 0, means - centre, 0))
+        variances = np.where(varies, (scatters + between).sum(axis=0) / total, 1.0)
+        usable = (variances > 1e-302) & (np.square(high - low) * np.maximum(total, 1) < 1e307)
+    if not usable.all():
+        raise ValueError(
+            f"X has numbers too large or too small to square in {table.describe_numeric(~usable)}. "
+            "Rescale them."
+        )
+    return centre, variances, varies, not holes.any()

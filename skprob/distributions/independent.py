@@ -1,0 +1,169 @@
+"""A product of distributions over disjoint sets of columns."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .._core.reading import Input
+from .._core.schema import Schema, find_columns
+from .._core.table import Table
+from .._core.typing import Array, Parameters
+from .base import Distribution
+from .categorical import Categorical
+from .family import Assignment, Family
+from .gaussian import Gaussian
+
+
+class Independent(Distribution):
+    """Groups of columns that are independent of each other, each with its own distribution.
+
+    Parameters
+    ----------
+    columns : list of (distribution, columns), default=None
+        Columns are names, positions or a mask. Of those left out, categories get a
+        :class:`Categorical` and numbers a diagonal :class:`Gaussian`.
+    """
+
+    def __init__(self, columns: Any = None) -> None:
+        self.columns = columns
+
+    def _groups(self, names: list[Any] | None, n_columns: int) -> list[tuple[Distribution, Array]]:
+        pairs = [] if self.columns is None else self.columns
+        if not isinstance(pairs, list | tuple) or not all(
+            isinstance(pair, list | tuple) and len(pair) == 2 and isinstance(pair[0], Distribution)
+            for pair in pairs
+        ):
+            raise ValueError(f"columns must list (distribution, columns) pairs, not {pairs!r}.")
+        return [(part, find_columns(chosen, names, n_columns, "columns")) for part, chosen in pairs]
+
+    def _categorical(self, X: Input) -> Any:
+        mask = np.zeros(X.n_columns, dtype=bool)
+        for part, positions in self._groups(X.names, X.n_columns):
+            mask[positions] = part._categorical(X) is True
+        return mask
+
+    def _bind(self, schema: Schema, n_components: int) -> Family:
+        groups = self._groups(schema.names, schema.n_columns)
+        uses = np.zeros(schema.n_columns, dtype=int)
+        for _, positions in groups:
+            uses[positions] += 1
+        if uses.max() > 1:
+            twice = schema.describe(np.flatnonzero(uses > 1))
+            raise ValueError(f"columns gives more than one distribution to {twice}.")
+        for default, kind in (
+            (Gaussian("diag"), schema.numeric),
+            (Categorical(), schema.categorical),
+        ):
+            groups.append((default, kind[uses[kind] == 0]))
+        groups = [group for group in groups if len(group[1])]
+        parts = [part._bind(schema.select(positions), n_components) for part, positions in groups]
+        return Product(schema, n_components, parts, [positions for _, positions in groups])
+
+
+def part_parameters(parameters: Parameters, index: int) -> Parameters:
+    """One part's parameters, under their own names."""
+    prefix = f"{index}."
+    return {
+        name.removeprefix(prefix): values
+        for name, values in parameters.items()
+        if name.startswith(prefix)
+    }
+
+
+def join_parameters(parts: Any) -> Parameters:
+    return {f"{i}.{name}": values for i, part in enumerate(parts) for name, values in part.items()}
+
+
+class Product(Family):
+    def __init__(
+        self, schema: Schema, n_components: int, parts: list[Family], positions: list[Array]
+    ) -> None:
+        super().__init__(schema, n_components)
+        self.parts, self.positions = parts, positions
+        self.cost = sum(part.cost for part in parts)
+
+    def _each(self, parameters: Parameters, *others: Any) -> Iterator[tuple[Any, ...]]:
+        split = [part_parameters(parameters, index) for index in range(len(self.parts))]
+        return zip(self.parts, split, *others)
+
+    def _tables(self, table: Table) -> Iterator[tuple[Family, Table]]:
+        for part, positions in zip(self.parts, self.positions):
+            yield part, table.select(positions, part.schema)
+
+    def _rows(self, pieces: list[tuple[Array, Array]]) -> tuple[Array, Array]:
+        """Put each part's numbers and codes in their places."""
+        schema, n = self.schema, len(pieces[0][0])
+        numbers = np.empty((n, len(schema.numeric)))
+        codes = np.empty((n, len(schema.categorical)), np.intp)
+        for positions, (own_numbers, own_codes) in zip(self.positions, pieces):
+            numbers[:, np.isin(schema.numeric, positions)] = own_numbers
+            codes[:, np.isin(schema.categorical, positions)] = own_codes
+        return numbers, codes
+
+    def start(self, table: Table, weights: Array) -> Parameters:
+        starts = [part.start(own, weights) for part, own in self._tables(table)]
+        self.closed_form = all(part.closed_form for part in self.parts)
+        return join_parameters(starts)
+
+    def read(self, table: Table) -> list[Any]:
+        return [part.read(own) for part, own in self._tables(table)]
+
+    def log_density(self, parameters: Parameters, data: list[Any]) -> Array:
+        first, *rest = (
+            part.log_density(own, rows) for part, own, rows in self._each(parameters, data)
+        )
+        for term in rest:
+            first += term
+        return first
+
+    def statistics(self, parameters: Parameters, data: list[Any], assignment: Assignment) -> Any:
+        each = self._each(parameters, data)
+        return tuple(part.statistics(own, rows, assignment) for part, own, rows in each)
+
+    def adapt(self, parameters: Parameters, statistics: Any) -> Parameters:
+        each = self._each(parameters, statistics)
+        return parameters | join_parameters(part.adapt(own, sums) for part, own, sums in each)
+
+    def update(self, parameters: Parameters, statistics: Any) -> Parameters:
+        each = self._each(parameters, statistics)
+        return join_parameters(part.update(own, sums) for part, own, sums in each)
+
+    def log_prior(self, parameters: Parameters) -> Array:
+        return np.sum([part.log_prior(own) for part, own in self._each(parameters)], axis=0)
+
+    def sample(
+        self, parameters: Parameters, labels: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        return self._rows([part.sample(own, labels, rng) for part, own in self._each(parameters)])
+
+    def impute(self, parameters: Parameters, data: Any, posterior: Array) -> tuple[Array, Array]:
+        each = self._each(parameters, data)
+        return self._rows([part.impute(own, rows, posterior) for part, own, rows in each])
+
+    def n_parameters(self) -> int:
+        return sum(part.n_parameters() for part in self.parts)
+
+    def embed(self, table: Table) -> Array:
+        return np.concatenate([part.embed(own) for part, own in self._tables(table)])
+
+    def location(self, parameters: Parameters) -> Array:
+        return np.hstack([part.location(own) for part, own in self._each(parameters)])
+
+    def collapsed(self, parameters: Parameters, *, avoidable: bool) -> Array:
+        flags = super().collapsed(parameters, avoidable=avoidable)
+        for part, own, positions in self._each(parameters, self.positions):
+            flags[:, positions] = part.collapsed(own, avoidable=avoidable)
+        return flags
+
+    def units(self, parameters: Parameters) -> Parameters:
+        return join_parameters(part.units(own) for part, own in self._each(parameters))
+
+    def refresh(self, parameters: Parameters) -> tuple[Parameters, Array]:
+        refreshed, valid = zip(*(part.refresh(own) for part, own in self._each(parameters)))
+        return join_parameters(refreshed), np.all(valid, axis=0)
+
+    def vanishing(self, parameters: Parameters, data: Any) -> tuple[Array, Array]:
+        terms = [part.vanishing(own, rows) for part, own, rows in self._each(parameters, data)]
+        order, log_coefficient = np.sum(terms, axis=0)
+        return order, log_coefficient

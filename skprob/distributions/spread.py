@@ -1,0 +1,79 @@
+"""The typical covariance within components, on which the weak prior is centred.
+
+It is a harmonic mean, which the tightest component dominates: a prior that is too narrow barely
+moves a wide component, but one that is too wide would swamp a tight one.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core.moments import Moments
+from .._core.typing import Array
+from .covariance import TINY, Covariance
+
+WEAK_ROWS = 0.1
+RIDGE = 1e-6  # the variance of a column that others determine, as a share of its total variance
+_SINGULAR = 1e-11  # a share of a column's second moment that cannot be told from rounding
+
+
+class Spread(NamedTuple):
+    typical: Array  # per component, but equal within a set of K
+    ridge: Array  # (components, d) variance given to columns that are constant or redundant
+    collapsed: Array  # (components, d)
+
+
+def measure_spread(
+    kind: Covariance, moments: Moments, variances: Array, in_force: Array | None
+) -> Spread:
+    """`variances` are the columns' overall ones. `in_force` is the last `typical`, if it acted."""
+    K = kind.n_components
+
+    def over_set(values: Array) -> Array:
+        return values.reshape(-1, K, *values.shape[1:]).sum(axis=1)
+
+    def per_component(values: Array) -> Array:
+        return values.repeat(K, axis=0)
+
+    def singular(covariances: Array, sizes: Array) -> tuple[Array, Array]:
+        floors = _SINGULAR * kind.diagonal(sizes) + TINY
+        factors, pivots = kind.whiten(covariances, floors)
+        return factors, pivots <= floors
+
+    rows = kind.pool(kind.per_entry(moments.weight)) + TINY
+    scatter, second = kind.pool(moments.scatter), kind.pool(moments.second)
+    all_rows = over_set(rows)
+    pooled, pooled_second = over_set(scatter) / all_rows, over_set(second) / all_rows
+    variances = kind.diagonal(kind.pool(kind.from_diagonal(np.tile(variances, (K, 1)))))[0]
+
+    # A column is redundant if the others determine it across components too, and not merely for
+    # want of rows. The same variance in every component then makes it as good as absent.
+    offsets = moments.mean - per_component(moments.mean[::K])
+    offsets -= per_component(over_set(moments.weight * offsets) / (over_set(moments.weight) + TINY))
+    between = kind.pool(kind.per_entry(moments.weight) * kind.outer(offsets))
+    total = pooled + over_set(between) / all_rows
+    enough = over_set(moments.weight) >= 2 * kind.rows_needed
+    redundant = singular(pooled, pooled_second)[1] & singular(total, total + pooled_second)[1]
+    redundant &= enough | (kind.diagonal(total) == 0)
+    ridge = RIDGE * variances * redundant
+    added = kind.from_diagonal(ridge)
+    pooled += added
+    own = scatter / rows + per_component(added)
+
+    # Components with few rows have little say, so that a chance alignment cannot set the scale.
+    factors, flat = singular(own, second / rows)
+    say = np.square(rows / (rows + 5 * kind.rows_needed)) * kind.per_entry(~kind.any_column(flat))
+    say /= per_component(over_set(say) + TINY)
+    precision = over_set(kind.precisions(factors * np.sqrt(say)))
+    harmonic = kind.precisions(kind.whiten(precision, 1e-14 * kind.diagonal(precision) + TINY)[0])
+
+    # Where every component is singular: the pooled covariance, its diagonal, or the overall one.
+    within = kind.diagonal(pooled)
+    within = np.where(within > _SINGULAR * kind.diagonal(pooled_second) + TINY, within, variances)
+    pooled_flat = kind.per_entry(kind.any_column(singular(pooled, pooled_second)[1]))
+    fallback = np.where(pooled_flat, kind.from_diagonal(within), pooled)
+    typical = per_component(np.where(over_set(say) > 0, harmonic, fallback))
+
+    excess = own * rows - WEAK_ROWS * (typical if in_force is None else in_force)
+    outweighed = singular(excess, second)[1] & ~kind.any_column(flat)
+    return Spread(typical, per_component(ridge), flat | outweighed)

@@ -1,0 +1,1 @@
+"""Classifiers by Bayes' rule: one distribution per observed class."""

@@ -1,0 +1,1 @@
+"""Models whose label is hidden."""

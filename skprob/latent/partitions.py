@@ -1,0 +1,156 @@
+"""Varied first guesses at which rows belong together."""
+
+import numpy as np
+
+from .._core.blocks import map_blocks
+from .._core.jit import kernel
+from .._core.typing import Array
+
+_TRIALS = 4  # candidates for each seed of a careful start
+
+
+def partitions(
+    points: Array, weights: Array, n_groups: int, n_starts: int, rng: np.random.Generator
+) -> Array:
+    """Labels (starts, rows) by k-means++, for `points` (dimensions, rows).
+
+    Careful starts find well separated groups. Careless ones, and a random metric, reach optima
+    that are no good as k-means solutions.
+    """
+    scales = np.exp(
+        rng.normal(size=(n_starts, len(points))) * (np.arange(n_starts)[:, None] % 3) / 2
+    )
+    draws = rng.random((n_starts, n_groups, _TRIALS))
+    labels = np.zeros((n_starts, len(weights)), np.intp)
+
+    def run(starts: Array) -> None:
+        for s in starts:
+            trials, steps = (1, 0) if s % 2 else (_TRIALS, 4)
+            scaled = np.ascontiguousarray(points * scales[s, :, None])
+            centres, work = np.zeros((n_groups, len(points))), np.empty((3, len(weights)))
+            _seed(scaled, weights, draws[s], trials, work, centres)
+            _cluster(scaled, weights, steps, work, centres, labels[s])
+
+    n_jobs = min(1 + labels.size * n_groups * len(points) // 2**20, n_starts)
+    map_blocks(run, np.array_split(np.arange(n_starts), n_jobs))
+    return labels
+
+
+def split_and_merge(points: Array, weights: Array, posterior: Array, limit: int) -> Array:
+    """Up to `limit` variants (starts, K, rows) of a posterior (K, rows).
+
+    Each frees a component by merging the pair that overlap most, and uses it to split another.
+    """
+    K = len(posterior)
+    overlap = (posterior * weights) @ posterior.T
+    norms = np.sqrt(overlap.diagonal()) + 1e-150
+    overlap /= norms * norms[:, None]
+    empty = posterior @ weights < 1e-6 * weights.sum()
+    overlap[empty] = overlap[:, empty] = 1
+    first, second = np.triu_indices(K, 1)
+    pairs = [(first[at], second[at]) for at in np.argsort(-overlap[first, second], kind="stable")]
+
+    sides, promise = zip(*(_best_cut(points, shares * weights) for shares in posterior))
+    order = np.argsort(-np.array(promise), kind="stable")
+    moves = sorted(
+        (2 * pair_rank + cut_rank, pair, k)
+        for pair_rank, pair in enumerate(pairs[:limit])
+        for cut_rank, k in enumerate(order[:limit])
+    )[:limit]
+    variants = np.tile(posterior, (len(moves), 1, 1))
+    for variant, (_, (kept, freed), k) in zip(variants, moves):
+        variant[kept] += variant[freed]
+        if k in (kept, freed):  # cut the merged pair afresh
+            k, side = kept, _best_cut(points, variant[kept] * weights)[0]
+        else:
+            side = sides[k]
+        variant[freed] = variant[k] * side
+        variant[k] *= ~side
+    return variants
+
+
+def _best_cut(points: Array, weights: Array) -> tuple[Array, float]:
+    """Halve a component across its longest axis. The score grows with its size and its length."""
+    total = weights.sum() + 1e-300
+    centred = points - (points @ weights / total)[:, None]
+    position = centred.T @ centred[:, np.argmax(weights * np.square(centred).sum(axis=0))]
+    for _ in range(6):
+        axis = centred @ (weights * position)
+        position = (axis / (np.linalg.norm(axis) + 1e-300)) @ centred
+    return position > 0, weights @ np.square(position)
+
+
+@kernel
+def _distances(points: Array, centre: Array, out: Array) -> None:
+    for i in range(len(out)):
+        out[i] = 0.0
+    for j in range(len(centre)):
+        value = centre[j]
+        for i in range(len(out)):
+            out[i] += (points[j, i] - value) * (points[j, i] - value)
+
+
+@kernel
+def _seed(
+    points: Array, weights: Array, draws: Array, trials: int, work: Array, centres: Array
+) -> None:
+    """Draw each centre in proportion to squared distance, keeping the best of several trials."""
+    d, n = points.shape
+    nearest, distance, best = work[0], work[1], work[2]
+    candidate = np.empty(d)
+    total = 0.0
+    for i in range(n):
+        nearest[i] = 1.0
+        total += weights[i]
+    for k in range(len(centres)):
+        lowest = np.inf
+        for trial in range(trials if k else 1):
+            left, row = draws[k, trial] * total, 0
+            while row < n - 1 and left >= weights[row] * nearest[row]:
+                left -= weights[row] * nearest[row]
+                row += 1
+            for j in range(d):
+                candidate[j] = points[j, row]
+            _distances(points, candidate, distance)
+            cost = 0.0
+            for i in range(n):
+                distance[i] = nearest[i] if k > 0 and nearest[i] < distance[i] else distance[i]
+                cost += weights[i] * distance[i]
+            if cost < lowest * (1 - 1e-9):
+                lowest, best, distance = cost, distance, best
+                for j in range(d):
+                    centres[k, j] = candidate[j]
+        total, nearest, best = lowest, best, nearest
+
+
+@kernel
+def _cluster(
+    points: Array, weights: Array, steps: int, work: Array, centres: Array, labels: Array
+) -> None:
+    """Label each row by its nearest centre, after some steps of Lloyd's algorithm."""
+    d, n = points.shape
+    nearest, distance = work[0], work[1]
+    totals = np.empty(len(centres))
+    for step in range(steps + 1):
+        for i in range(n):
+            nearest[i] = np.inf
+        for k in range(len(centres)):
+            _distances(points, centres[k], distance)
+            for i in range(n):
+                # The margin breaks ties on a lattice the same way in any units.
+                closer = distance[i] < nearest[i] * (1 - 1e-9)
+                labels[i] = k if closer else labels[i]
+                nearest[i] = distance[i] if closer else nearest[i]
+        if step == steps:
+            return
+        for k in range(len(centres)):
+            totals[k] = 1e-300
+            for j in range(d):
+                centres[k, j] = 0.0
+        for i in range(n):
+            totals[labels[i]] += weights[i]
+        for i in range(n):
+            k = labels[i]
+            share = weights[i] / totals[k]
+            for j in range(d):
+                centres[k, j] += share * points[j, i]

@@ -1,0 +1,70 @@
+"""scikit-learn's own checks, under every prior, coding and covariance type."""
+
+import doctest
+import importlib
+import pkgutil
+
+import pytest
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import skprob
+from skprob import CategoricalNB, GaussianMixture, LeastSquaresClassifier, MAPLogisticRegression
+from skprob.distributions import Categorical, Gaussian, Independent
+from skprob.priors import (
+    DirichletPrior,
+    GaussianPrior,
+    GroupLassoPrior,
+    NormalInverseWishartPrior,
+)
+
+WEIGHT_PRIORS = ["gaussian", "laplace", "elastic_net", "group_lasso", "beta", "flat"]
+COVARIANCE_TYPES = ["full", "tied", "diag", "spherical"]
+
+ESTIMATORS = [
+    *(MAPLogisticRegression(prior) for prior in WEIGHT_PRIORS),
+    MAPLogisticRegression(GroupLassoPrior(l1_ratio=0.5), standardize=True),
+    MAPLogisticRegression(GaussianPrior(0.1, 2), intercept_prior=DirichletPrior(2)),
+    *(
+        LeastSquaresClassifier(coding, prior=prior, alpha=alpha)
+        for coding in ("fisher", "one_hot")
+        for prior, alpha in (("gaussian", 0.0), ("gaussian", 1.0), ("flat", 0.0))
+    ),
+    CategoricalNB(),
+    CategoricalNB(0),
+    CategoricalNB("evidence"),
+    CategoricalNB(2, estimate="map", class_prior=DirichletPrior(1)),
+    GaussianMixture(),
+    GaussianMixture("bic"),
+    GaussianMixture(2, prior=GaussianPrior(0, 100)),
+    *(
+        GaussianMixture(n_components, covariance_type=kind, prior=prior)
+        for kind in COVARIANCE_TYPES
+        for n_components, prior in ((3, "weak"), (2, "flat"), (2, NormalInverseWishartPrior()))
+    ),
+    Categorical(),
+    Gaussian(),
+    Gaussian("diag"),
+    Independent(),
+]
+
+
+# The checks' own data are separable and degenerate, and they cut max_iter to 5, so these
+# warnings are right there.
+@pytest.mark.filterwarnings("ignore:No optimum exists")
+@pytest.mark.filterwarnings("ignore:.*did not converge in max_iter=[1-5] ")
+@pytest.mark.filterwarnings("ignore:Only the prior holds up")
+@parametrize_with_checks(ESTIMATORS)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("name", [name for name in skprob.__all__ if name[0].isupper()])
+def test_every_estimator_is_checked(name):
+    assert any(type(estimator) is getattr(skprob, name) for estimator in ESTIMATORS)
+
+
+def test_docstring_examples():
+    names = [module.name for module in pkgutil.walk_packages(skprob.__path__, "skprob.")]
+    results = [doctest.testmod(importlib.import_module(name)) for name in names]
+    assert sum(result.attempted for result in results) > 0
+    assert sum(result.failed for result in results) == 0
