@@ -38,15 +38,16 @@ class LinearClassifier(ClassifierMixin, Estimator):
 
     @property
     def coef_names_(self) -> Array:
-        """The name of each column of ``coef_``: ``"age"``, ``"city=Oslo"``, ``"city=<missing>"``."""
+        """The names of ``coef_``'s columns: ``"age"``, ``"city=Oslo"``, ``"city=<missing>"``."""
         schema = self._schema
         return self._layout.names(schema)
 
     @property
     def feature_importances_(self) -> Array:
         """The norm of each input column's weights, over its levels and the classes."""
-        n_columns = self._schema.n_columns
-        return np.sqrt(np.bincount(self._layout.column, (self.coef_**2).sum(axis=0), n_columns))
+        columns = np.arange(self._schema.n_columns)
+        norms = np.hypot.reduce(np.abs(self.coef_), axis=0)
+        return np.hypot.reduceat(norms, self._layout.column.searchsorted(columns))
 
     @property
     def selected_features_(self) -> Array:
@@ -56,7 +57,12 @@ class LinearClassifier(ClassifierMixin, Estimator):
         return used if names is None else np.fromiter(names, object, len(names))[used]
 
     def _outputs(
-        self, table: Table, coef: Array, intercept: Array, link: Callable[[Array], Array], width: int
+        self,
+        table: Table,
+        coef: Array,
+        intercept: Array,
+        link: Callable[[Array], Array],
+        width: int,
     ) -> Array:
         """``link(coef @ expanded.T + intercept).T``, which has `width` columns (0: is flat)."""
         schema, layout = table.schema, self._layout

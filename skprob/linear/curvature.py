@@ -19,6 +19,14 @@ class DenseModel:
         self.hessian = hessian
         self.exact = exact
         self.n_updates = 0
+        # Nothing changes when all classes shift alike in a column without a prior. Some curvature
+        # that way keeps rounding error in the gradient from growing into steps.
+        n_outputs, size = problem.shape
+        if n_outputs > 1:
+            blocks = hessian.reshape(n_outputs, size, n_outputs, size)
+            free = np.flatnonzero(problem.shiftable)
+            typical = hessian.diagonal().reshape(problem.shape).mean(axis=0)[free]
+            blocks[:, free, :, free] += typical[:, None, None] / n_outputs
 
     def step(self, point: Point, target: float) -> tuple[Array, bool]:
         """The step and whether it is accurate, as it must be if it gains less than `target`."""
@@ -29,7 +37,7 @@ class DenseModel:
                 point.prior_curvature, point.theta.shape
             ).ravel()
         if penalty.is_sparse:
-            limits = 100 * target, 1e-20 * point.value
+            limits = 100 * target, 1e-15 * point.value
             return sparse_step(hessian, point.gradient, point.theta, penalty, *limits)
         step = solve_semidefinite(hessian, -point.gradient.ravel())
         return step.reshape(point.theta.shape), True
@@ -116,13 +124,11 @@ class ProductModel:
 
         return precondition
 
-    def _proximal_step(self, point: Point, accuracy: Callable[[float], float]) -> tuple[Array, bool]:
+    def _proximal_step(
+        self, point: Point, accuracy: Callable[[float], float]
+    ) -> tuple[Array, bool]:
         """Accelerated proximal gradient in the diagonal metric, with restarts."""
         penalty, theta, metric = self.problem.penalty, point.theta, self.diagonal
-        if penalty.has_norms:
-            largest = np.zeros(len(penalty.norm_weight))
-            np.maximum.at(largest, penalty.group, metric.max(axis=0))
-            metric = np.where(penalty.norm_weight[penalty.group] > 0, largest[penalty.group], metric)
         x = ahead = theta
         slope = slope_ahead = point.gradient
         stiffness, momentum, initial = 1.0, 1.0, 0.0
@@ -140,7 +146,9 @@ class ProductModel:
                 continue
             new_slope = slope_ahead + image
             step = new - theta
-            gain = -np.vdot(step, point.gradient + new_slope) / 2 - penalty.sparse_change(theta, step)
+            gain = -np.vdot(step, point.gradient + new_slope) / 2 - penalty.sparse_change(
+                theta, step
+            )
             residual = stiffness**2 * size
             initial = initial or residual
             if gain > 0 and residual <= accuracy(gain) * initial:

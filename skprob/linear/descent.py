@@ -41,6 +41,8 @@ def sparse_step(
             hessian, slope, x, l1, members, starts, penalty.norm_weight, n_sweeps, total, work
         )
         total += gain
+        if not np.isfinite(total):
+            break
         if last <= 1e-5 * total and total > exact_below:
             return x.reshape(theta.shape) - theta, True
         newton_gain = _Support(hessian, slope, x, l1, group, penalty).descend()
@@ -94,7 +96,7 @@ class _Support:
             values, slope, total = values + change, slope + image, total + gain
             if length > first or not stopped.any():
                 break
-            for position in np.flatnonzero(stopped):
+            for position in np.flatnonzero(stopped).tolist():
                 factor.remove(position)
             moving &= ~stopped
             lengths = ()

@@ -40,7 +40,9 @@ class Expanded:
         table, layout, origin = self.table[rows], self.layout, self.origin
         matrix = table.numbers()
         if origin is not None and table.is_sparse:
-            matrix = matrix - sparse.csr_array(np.ones((len(table), 1))) @ sparse.csr_array([origin])
+            matrix = matrix - sparse.csr_array(np.ones((len(table), 1))) @ sparse.csr_array(
+                [origin]
+            )
         elif origin is not None:
             matrix = matrix - origin[layout.numeric]
         if table.codes.shape[1]:
@@ -98,11 +100,15 @@ class Design:
             design.factor[1 + scaled] /= deviation[scaled]
         if intercept:
             design.mean = design.offset = mean
-            far = layout.numeric[((np.abs(mean) > _FAR * deviation) & (deviation > 0))[layout.numeric]]
+            # A constant column drops out of every product, unless its square overflows first.
+            reach = np.where(deviation > 0, _FAR * deviation, 1e100)
+            far = layout.numeric[(np.abs(mean) > reach)[layout.numeric]]
             if len(far):
                 origin = np.zeros_like(mean)
                 origin[far] = mean[far]
-                design = replace(design, source=Expanded(table, layout, origin), offset=mean - origin)
+                design = replace(
+                    design, source=Expanded(table, layout, origin), offset=mean - origin
+                )
                 design = design.held()
         return design
 
@@ -134,7 +140,7 @@ class Design:
             return self
         parts = map_blocks(lambda rows: [self.source[rows]], self._building_blocks())
         stack = np.concatenate if self.dense else lambda parts: sparse.vstack(parts, format="csr")
-        matrix = parts[0] if len(parts) == 1 else stack(parts)
+        matrix: Any = parts[0] if len(parts) == 1 else stack(parts)
         if self.dense:
             matrix.flags.writeable = False
         else:

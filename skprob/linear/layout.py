@@ -43,11 +43,15 @@ class Layout:
         for start, levels in zip(starts, schema.levels):
             if levels.dtype == bool and len(levels) == 2:
                 has_weight[start] = False
-        owners = np.concatenate([schema.numeric, schema.categorical.repeat(np.diff(starts))[has_weight]])
+        owners = np.concatenate(
+            [schema.numeric, schema.categorical.repeat(np.diff(starts))[has_weight]]
+        )
         rank = np.argsort(np.argsort(owners, kind="stable"))
         slot_weight = np.full(len(counts), -1)
         slot_weight[has_weight] = rank[len(schema.numeric) :]
-        return cls(np.sort(owners), rank[: len(schema.numeric)], slot_weight, counts / weights.sum())
+        return cls(
+            np.sort(owners), rank[: len(schema.numeric)], slot_weight, counts / weights.sum()
+        )
 
     def widths(self) -> Array:
         """The number of weights of each input column."""

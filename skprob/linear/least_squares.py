@@ -203,7 +203,7 @@ def _directions(scatter: Scatter, discriminants: Array) -> tuple[Array, Array]:
     between = (roots * discriminants) @ (roots * scatter.deviations).T
     values, scores = np.linalg.eigh((between + between.T) / 2)
     # Variances are in units of the pooled one, so the absolute bound too is free of units.
-    rank = min(np.count_nonzero(values > max(1e-12 * values[-1], 1e-26)), len(values) - 1)
+    rank = int(np.count_nonzero(values[1:] > max(1e-12 * values[-1], 1e-26)))
     if not rank:  # the class means coincide
         return np.zeros((discriminants.shape[1], 1)), np.zeros(1)
     values, scores = values[::-1][:rank], scores[:, ::-1][:, :rank]

@@ -145,15 +145,17 @@ class MAPLogisticRegression(LinearClassifier):
         design = Design.build(
             table, layout, labels.weights, intercept=intercept, standardize=standardize
         )
-        return Problem(design, labels, loss, Penalty.build(terms, layout.column, alpha), on_intercept)
+        return Problem(
+            design, labels, loss, Penalty.build(terms, layout.column, alpha), on_intercept
+        )
 
     def _failure(self, solution: Solution) -> str:
         if len(solution.separating):
-            columns = dict.fromkeys(self._layout.column[solution.separating])
+            columns = self._schema.describe(dict.fromkeys(self._layout.column[solution.separating]))
             return (
-                f"No optimum exists: the classes are separated along {self._schema.describe(columns)}"
-                ", where there is no prior, so those weights grow without bound. Use a proper "
-                'prior, such as prior="beta".'
+                f"No optimum exists: the classes are separated along {columns}, where there is no "
+                "prior, so those weights grow without bound. Use a proper prior, such as "
+                'prior="beta".'
             )
         if solution.n_iter >= self.max_iter:
             return f"The fit did not converge in max_iter={self.max_iter} steps. Raise max_iter."

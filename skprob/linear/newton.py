@@ -91,24 +91,33 @@ def minimize(
     polish = models.small and not rough
     # Along a direction of separation the loss falls for ever, so its own size is no yardstick.
     floor = 1e-12 * problem.null_loss if problem.penalty.free[1:].any() else 0.0
-    previous, damping = 0.0, Damping(problem)
+    previous, damping, wary = 0.0, Damping(problem), False
     for n_iter in range(1, max_iter + 1):
         damped = damping.apply(point)
         model = models.at(damped)
         target = max(tol, 1e-14) * point.value
         step, accurate = model.step(damped, np.inf if polish else target)
-        descent = -np.vdot(point.gradient, step) - problem.penalty.sparse_change(point.theta, step)
+        descent = -float(np.vdot(point.gradient, step))
+        descent -= problem.penalty.sparse_change(point.theta, step)
         gap = descent / 2
 
         # A small gap proves little unless it is falling fast: a far outlier, or a stale Hessian,
-        # can hide the rest of the problem behind its own curvature for many steps.
+        # can hide the rest of the problem behind its own curvature for many steps. Once a model
+        # has been caught out, by a gap that rose or a step that overshot, speed proves nothing.
         fast = gap <= 0.1 * previous
-        needed = target if rough or (fast and not polish) else max(1e-3 * target, 1e-15 * point.value)
+        wary = not rough and (wary or bool(damping) or gap > 10 * previous > 0)
+        strict = max(1e-3 * target, 1e-15 * point.value)
+        needed = target if rough or (fast and not polish and not wary) else strict
         done = accurate and not damping and gap <= max(needed, floor)
+        if done and wary and not model.exact:
+            models.discard()
+            continue
         if done and not polish and isinstance(model, DenseModel) and not rough:
             return Result(point, n_iter, True, model)
 
         new, length = _search(problem, point, step, descent, 40 if model.exact and not done else 1)
+        if done and new is not None and gap > max(strict, floor) and not rough:
+            done = point.value - new.value <= 1.1 * gap  # or curvature is fading along the step
         if done:
             return Result(new or point, n_iter, True, model)
         if gap <= max(target, floor) or new is None:
@@ -165,7 +174,9 @@ def minimize_tall(
             theta = pilot.point.theta if theta is None else theta
             if isinstance(pilot.model, DenseModel):
                 hessian = sample.hessian(theta)
-    return minimize(problem, first_point(problem, theta), tol, max_iter, hessian=hessian, rough=rough)
+    return minimize(
+        problem, first_point(problem, theta), tol, max_iter, hessian=hessian, rough=rough
+    )
 
 
 def first_point(problem: Problem, theta: Array | None) -> Point:

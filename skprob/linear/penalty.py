@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._core.jit import kernel
 from .._core.typing import Array
 from ..priors import BetaPrior, DirichletPrior, GaussianPrior, Terms
 from .losses import Loss
@@ -102,13 +103,18 @@ class Penalty:
         return value + self.norm_weight @ self.group_norms(theta) if self.has_norms else value
 
     def shrink(self, values: Array, step: Array) -> Array:
-        """The proximal map. `step` must be constant within each group that has a norm."""
+        """The proximal map, with one `step` length per value."""
         bound = step * self.l1
         values = values - np.clip(values, -bound, bound)
         if self.has_norms:
-            norms = np.maximum(self.group_norms(values), 1e-300)[self.group]
-            values *= np.maximum(norms - step * self.norm_weight[self.group], 0) / norms
+            _shrink_groups(values, step, *self._members, self.norm_weight)
         return values
+
+    @cached_property
+    def _members(self) -> tuple[Array, Array]:
+        """The columns sorted by group, and where each group starts among them."""
+        starts = np.concatenate([[0], np.cumsum(np.bincount(self.group))])
+        return np.argsort(self.group, kind="stable"), starts
 
     def violations(self, gradient: Array) -> Array:
         """For groups at 0, how far the gradient exceeds what the penalty can hold, relatively."""
@@ -121,6 +127,35 @@ class Penalty:
             excess = self.group_norms(gradient - np.clip(gradient, -self.l1, self.l1))
             np.divide(excess, self.norm_weight, out=worst, where=self.norm_weight > 0)
         return worst - 1
+
+
+@kernel
+def _shrink_groups(
+    values: Array, step: Array, members: Array, starts: Array, weight: Array
+) -> None:
+    """Replace each group v by the x that minimises ``sum((x - v)**2 / step) / 2 + weight * |x|``.
+
+    That is ``v * t / (t + weight * step)``, where t = |x| gives ``v / (t + weight * step)`` unit
+    norm. The inverse of that norm is concave in t, so Newton's method rises to t from 0.
+    """
+    for g in range(len(weight)):
+        if weight[g] == 0.0:
+            continue
+        t = 0.0
+        for _ in range(50):
+            squares = slope = 0.0
+            for at in range(starts[g], starts[g + 1]):
+                for k in range(len(values)):
+                    inverse = 1.0 / (t + weight[g] * step[k, members[at]])
+                    term = (values[k, members[at]] * inverse) ** 2
+                    squares += term
+                    slope += term * inverse
+            if squares <= 1.0 + 1e-14:
+                break
+            t += (np.sqrt(squares) - 1.0) * squares / slope
+        for at in range(starts[g], starts[g + 1]):
+            for k in range(len(values)):
+                values[k, members[at]] *= t / (t + weight[g] * step[k, members[at]])
 
 
 def intercept_penalty(prior: Any, loss: Loss) -> InterceptPenalty | None:

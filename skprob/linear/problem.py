@@ -47,6 +47,15 @@ class Problem:
         totals = self.class_totals
         return totals @ np.log(totals.sum() / totals)
 
+    @cached_property
+    def shiftable(self) -> Array:
+        """The columns in which adding a constant to all of a softmax's rows changes nothing."""
+        free = self.penalty.free.copy()
+        if self.intercept_penalty is not None:
+            hessian = self.intercept_penalty(np.zeros(self.loss.n_outputs))[2]
+            free[0] = hessian.sum() <= 1e-12 * hessian.trace()
+        return free
+
     def start(self) -> Array:
         theta = np.zeros(self.shape)
         theta[:, 0] = self.loss.outputs(np.log(self.class_totals)) * self.design.factor[0]

@@ -63,7 +63,9 @@ class SparseBlock:
 
     def backward(self, values: Array, data: Array | None = None) -> Array:
         out = np.zeros((len(values), 1 + self.width))
-        _sparse_backward(self.indptr, self.indices, self.data if data is None else data, values, out)
+        _sparse_backward(
+            self.indptr, self.indices, self.data if data is None else data, values, out
+        )
         return out
 
     def grams(self, weights: Array, offset: Array) -> Array:
@@ -91,7 +93,10 @@ class SparseBlock:
         total = weights.sum()
         zeros = np.where(count < len(weights), total - stored, 0.0) * origin
         return Moments(
-            origin[None], total.reshape(1, 1), (first - zeros)[None], (second + zeros * origin)[None]
+            origin[None],
+            total.reshape(1, 1),
+            (first - zeros)[None],
+            (second + zeros * origin)[None],
         )
 
 

@@ -26,12 +26,7 @@ def examine(problem: Problem, theta: Array, *, finished: bool) -> tuple[Array, A
     theta, free = theta.copy(), problem.penalty.free.copy()
     free[0] = problem.intercept_penalty is None
     if len(theta) > 1:
-        theta[:, free] -= theta[:, free].mean(axis=0)
-        if problem.intercept_penalty is not None:
-            centred = theta[:, 0] - theta[:, 0].mean()
-            before, after = (problem.intercept_penalty(eta)[0] for eta in (theta[:, 0], centred))
-            if after <= before + 1e-12 * abs(before):
-                theta[:, 0] = centred
+        theta[:, problem.shiftable] -= theta[:, problem.shiftable].mean(axis=0)
     inert = problem.design.factor == 0
     theta[:, free & inert] = 0
     free &= ~inert

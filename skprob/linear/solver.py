@@ -46,10 +46,10 @@ def _solve_by_working_sets(
     for n_rounds in range(max_iter + 1):
         active = always | (penalty.group_norms(point.theta) > 0)
         violation = penalty.violations(point.gradient)
-        n_outside = np.count_nonzero((violation > 1e-9) & ~(chosen | active))
+        n_outside = int(np.count_nonzero((violation > 1e-9) & ~(chosen | active)))
         if (solved and not n_outside) or n_iter >= max_iter:
             break
-        n_active = np.count_nonzero(active)
+        n_active = int(np.count_nonzero(active))
         rough = n_outside > 0.05 * n_active and n_rounds < 20
 
         # Groups near their threshold come too, as they tend to cross it. Once answers are
