@@ -345,7 +345,9 @@ class NormalInverseWishartPrior(Prior):
         self.dof = dof
         self.scale = scale
 
-    def resolve(self, schema: Schema, mean: Array, scale: Array) -> tuple[Array, float, float, Array]:
+    def resolve(
+        self, schema: Schema, mean: Array, scale: Array
+    ) -> tuple[Array, float, float, Array]:
         """The four parameters in full, given the default `mean` and diagonal of `scale`."""
         d = len(mean)
         name = "NormalInverseWishartPrior's "

@@ -18,7 +18,9 @@ from skprob.priors import (
 )
 
 rng = np.random.default_rng(0)
-X = pd.DataFrame({"b": rng.normal(size=200), "a": rng.choice(list("wxyz"), 200), "c": rng.random(200)})
+X = pd.DataFrame(
+    {"b": rng.normal(size=200), "a": rng.choice(list("wxyz"), 200), "c": rng.random(200)}
+)
 y = rng.random(200) < expit(2 * X.b + (X.a == "x") - X.c)
 
 
@@ -31,7 +33,10 @@ def terms(prior):
     ("prior", "log_density"),
     [
         (GaussianPrior(0.5, 2), stats.norm(0.5, 2).logpdf),
-        (BetaPrior(3, 0.5), lambda w: stats.beta(3, 0.5).logpdf(expit(w)) + stats.logistic.logpdf(w)),
+        (
+            BetaPrior(3, 0.5),
+            lambda w: stats.beta(3, 0.5).logpdf(expit(w)) + stats.logistic.logpdf(w),
+        ),
         (BetaPrior(2, 2), lambda w: stats.f(4, 4).logpdf(np.exp(w)) + w),
     ],
 )

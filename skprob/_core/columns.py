@@ -93,8 +93,9 @@ class NarwhalsColumn(Column):
             return "number"
         if dtype.is_temporal():
             return "time"
+        if dtype.base_type() in (nw.Categorical, nw.Enum):
+            return "category"
         kinds = {nw.Boolean: "boolean", nw.String: "text"}
-        kinds |= dict.fromkeys([nw.Categorical, nw.Enum], "category")
         return kinds.get(dtype.base_type(), "object")
 
     def plain_numbers(self) -> Array:

@@ -18,7 +18,7 @@ class Factor(NamedTuple):
     """A column as its distinct values and an index into them, which is -1 where missing."""
 
     values: Array
-    index: Array
+    index: Array  # type: ignore[assignment]
 
     def take(self, rows: Array) -> "Factor":
         index = self.index[rows]

@@ -24,6 +24,7 @@ class Input:
     def __init__(self, X: Any, *, accept_sparse: bool) -> None:
         self.names: list[Any] | None = None
         self.container = "numpy"
+        self.native: Any  # an array, a CSR array, a pandas frame or a narwhals frame
         self.matrix: Any = None  # all the cells, where one numeric matrix holds them
         if isinstance(X, np.ndarray) or not is_into_dataframe(X):
             self.native = _read_sparse(X, accept_sparse) if sparse.issparse(X) else _read_array(X)
@@ -122,6 +123,7 @@ class Input:
                 factors = factors if keep is None else [factor.take(keep) for factor in factors]
                 codes, schema.levels = encode_factors(factors, levels, describe)
 
+        source: Any
         if not len(schema.numeric):
             source = np.empty((self.n_rows, 0))
         elif self.matrix is not None and not len(schema.categorical):
@@ -155,7 +157,7 @@ def _read_array(X: Any) -> Array:
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf":
         return X
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
-        X = X.astype(np.float64 if X.dtype.kind in "biuf" else object).filled(np.nan)
+        X = np.ma.filled(X.astype(np.float64 if X.dtype.kind in "biuf" else object), np.nan)
     elif isinstance(X, list | tuple):
         cells = np.asarray(X)  # would spell numbers as text if any cell is text
         X = np.asarray(X, dtype=object) if cells.dtype.kind in "US" else cells

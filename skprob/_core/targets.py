@@ -34,8 +34,11 @@ def read_weights(sample_weight: Any, n_rows: int) -> Array:
     if weights.min() < 0:
         row = int(weights.argmin())
         raise ValueError(f"sample_weight must not be negative, but row {row} has {weights[row]}.")
-    if not weights.any():
+    largest = weights.max()
+    if not largest:
         raise ValueError("sample_weight is zero for every row.")
+    if largest > 1e100:  # sums of squares would overflow
+        raise ValueError(f"sample_weight must be at most 1e100, but has {largest}. Rescale it.")
     return weights
 
 

@@ -148,7 +148,9 @@ def test_transform_names_its_columns():
     assert scores.index.equals(X.index)
 
 
-@pytest.mark.parametrize("X", [np.full((6, 2), 0.1), [[0, 1], [0, 1], [1, 0], [1, 0], [2, 2], [2, 2]]])
+@pytest.mark.parametrize(
+    "X", [np.full((6, 2), 0.1), [[0, 1], [0, 1], [1, 0], [1, 0], [2, 2], [2, 2]]]
+)
 def test_equal_class_means_give_the_frequencies(X, route):
     model = LeastSquaresClassifier().fit(X, [0, 1] * 3, [3, 1] * 3)
     assert_allclose(model.predict_proba(X), [[0.75, 0.25]] * 6)

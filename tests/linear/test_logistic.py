@@ -107,7 +107,9 @@ def test_separation_in_wide_sparse_data():
 
 
 @pytest.mark.parametrize("prior", PROPER)
-@pytest.mark.parametrize("shape", [(200, 5, 2), (50, 400, 3), (80_000, 15, 2), (300, 6000, 2, 0.01)])
+@pytest.mark.parametrize(
+    "shape", [(200, 5, 2), (50, 400, 3), (80_000, 15, 2), (300, 6000, 2, 0.01)]
+)
 def test_running_out_of_steps_is_not_convergence(shape, prior):
     X, y = make_data(*shape)
     model = MAPLogisticRegression(prior, max_iter=1)
@@ -118,7 +120,9 @@ def test_running_out_of_steps_is_not_convergence(shape, prior):
 
 
 @pytest.mark.parametrize("prior", ["gaussian", "laplace", "group_lasso"])
-@pytest.mark.parametrize("shape", [(200, 5, 3), (50, 400, 2), (80_000, 15, 2), (300, 6000, 2, 0.01)])
+@pytest.mark.parametrize(
+    "shape", [(200, 5, 3), (50, 400, 2), (80_000, 15, 2), (300, 6000, 2, 0.01)]
+)
 def test_a_warm_start_saves_steps_and_keeps_the_optimum(shape, prior):
     X, y = make_data(*shape)
     model = MAPLogisticRegression(prior, alpha=2, standardize=True, warm_start=True).fit(X, y)

@@ -174,3 +174,16 @@ def test_a_weak_prior_on_nearly_separable_classes_takes_few_steps():
     X *= np.logspace(-3, 3, 300)
     model = check_optimal(X, y, make_penalty("beta", 300), alpha=0.1)
     assert model.n_iter_ < 150
+
+
+def test_groups_of_columns_in_different_units_on_wide_sparse_data():
+    X, y = make_data(400, 3000, 3, density=0.01)
+    X = (X * 10 ** np.random.default_rng(0).uniform(-2, 2, 3000)).tocsr()
+    check_optimal(X, y, make_penalty("groups_of_three", 3000), alpha=0.5)
+
+
+@pytest.mark.parametrize("prior", ["elastic_net", "group_lasso"])
+def test_rounding_error_along_the_softmaxs_free_shift_is_not_pursued(prior):
+    X, y = make_data(2000, 5, 5)
+    y[60:] = 0
+    assert check_optimal(X, y, make_penalty(prior, 5), alpha=500).n_iter_ <= 2

@@ -87,8 +87,9 @@ def test_sparse_equals_dense(name, seed, n_classes, shift):
 @given(seed=seeds, n_classes=class_counts, shift=st.sampled_from([-30, 1e4, 1.7e9]))
 def test_a_shift_changes_no_prediction(name, seed, n_classes, shift):
     X, y = make_data(200, 3, n_classes, seed=seed)
-    moved = X + [shift, 0, 0]
-    X = moved - [shift, 0, 0]
+    offset = np.array([shift, 0, 0])
+    moved = X + offset
+    X = moved - offset
     # Each output is a difference of terms of the shift's size.
     atol = 1e-7 + 1e-14 * abs(shift)
     assert_allclose(outputs(fit(name, moved, y), moved), outputs(fit(name, X, y), X), atol=atol)
@@ -105,12 +106,15 @@ def test_units_change_no_prediction(name, seed, n_classes, factor):
 
 @every_model
 @pytest.mark.parametrize("container", [np.array, sparse.csr_array])
-@pytest.mark.parametrize("value", [0, 0.1, 1.7e9])
+@pytest.mark.parametrize("value", [0, 0.1, 1.7e9, 1e200])
 def test_a_constant_column_changes_no_prediction(name, container, value):
     X, y = make_data(200, 3, 2)
     padded = container(np.column_stack([np.full(200, value), X]))
-    atol = 1e-7 + 1e-15 * value
-    assert_allclose(outputs(fit(name, padded, y), padded), outputs(fit(name, X, y), X), atol=atol)
+    model = clone(MODELS[name])
+    if name == "beta":  # a lopsided prior gives the column a weight, which the intercept cancels
+        model.set_params(prior__a={1: 2, 2: 2, 3: 2})
+    model.fit(padded, y)
+    assert_allclose(outputs(model, padded), outputs(fit(name, X, y), X), atol=1e-7)
 
 
 @every_model
@@ -236,6 +240,7 @@ BAD_FITS = {
     "y is continuous": lambda X, y: (X, X.age),
     "missing label": lambda X, y: (X, X.city),
     "not be negative, but row 0": lambda X, y: (X, y, np.arange(len(y)) - 1),
+    "sample_weight must be at most": lambda X, y: (X, y, 1e300 * y),
     "sample_weight has shape": lambda X, y: (X, y, [1, 2]),
     "Expected 2D array": lambda X, y: (X.age.to_numpy(), y),
 }
