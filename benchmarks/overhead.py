@@ -50,7 +50,7 @@ def _run(code, **environment):
 def report_startup():
     print("\nstartup: extra seconds in a new process")
     print(
-        f"  import, after scikit-learn's (limit 0.3){sorted(_run(IMPORT) for _ in range(3))[1]:8.2f}"
+        f"  import, after scikit-learn (limit 0.3){sorted(_run(IMPORT) for _ in range(3))[1]:8.2f}"
     )
     print(f"  {'first fit':40}{'ever (limit 8)':>16}{'later (limit 0.7)':>20}")
     for model in MODELS:

@@ -30,7 +30,7 @@ def _intrinsic_call(typing_context: Any, name: Any, arguments: Any) -> Any:
             if isinstance(kind, types.Array):
                 address = context.make_array(kind)(context, builder, value).data
             else:
-                if isinstance(kind, types.Integer) and kind.bitwidth > 8:
+                if isinstance(kind, types.Integer) and kind != types.uint8:
                     value = context.cast(builder, value, kind, types.int32)
                 address = cgutils.alloca_once_value(builder, value)
             addresses.append(builder.bitcast(address, cgutils.voidptr_t))

@@ -4,14 +4,19 @@ Parameters are a dict of arrays whose first axis runs over components. Several s
 along that axis and advance together, so that Python's overhead is paid once for all of them.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from .typing import Array, Parameters
 
 _POLISHED = 1e-9  # in the parameters' own units
+_FAR = 0.02  # nats per row and step, above which EM needs no help
+_MEMORY = 10
+_SHORTEST = 0.02  # share of a corrected step, below which the plain one is taken
+_CAUTION = 100
 _POLISH_STEPS = 150
 _WORTH_ADAPTING = 0.01  # nats
 
@@ -28,8 +33,11 @@ class Model(Protocol):
         With `adapt`, priors that follow the data do so, and the objective may fall.
         """
 
-    def units(self, parameters: Parameters) -> Parameters:
-        """The parameters that may be extrapolated, each with the scale of a large change."""
+    def units(self) -> dict[str, Any]:
+        """The parameters that may be extrapolated, each with a fixed scale to measure it in."""
+
+    def gradient(self, parameters: Parameters, following: Parameters) -> Parameters:
+        """The objective's slope in those units, as the EM step to `following` implies it."""
 
     def refresh(self, parameters: Parameters) -> tuple[Parameters, Array]:
         """Recompute what derives from extrapolated values, and say which components are valid."""
@@ -64,67 +72,134 @@ def _choose(first: Array, one: Parameters, other: Parameters) -> Parameters:
     return {name: np.where(_spread(first, one[name]), one[name], other[name]) for name in one}
 
 
-class _Path:
-    """Two EM steps, continued along the parabola through them (SQUAREM)."""
+class _Point(NamedTuple):
+    """A place on the way up. Vectors have one row per start."""
 
-    def __init__(self, model: Model, points: list[Parameters], n_starts: int) -> None:
-        self.model, self.end = model, points[2]
-        self.terms = {}
-        speed, bend = np.zeros((2, n_starts))
-        for name, unit in model.units(self.end).items():
-            zero, one, two = (point[name] for point in points)
-            first = one - zero
-            second = two - one - first
-            self.terms[name] = zero, first, second
-            speed += np.square(first / unit).reshape(n_starts, -1).sum(axis=1)
-            bend += np.square(second / unit).reshape(n_starts, -1).sum(axis=1)
-        self.speed = np.sqrt(speed)
-        # If steps shrink by a factor r, the optimum is 1 / (1 - r) steps away.
-        self.length = np.maximum(self.speed / (np.sqrt(bend) + 1e-5 * self.speed + 1e-300), 1)
+    parameters: Parameters
+    following: Parameters  # one EM step on
+    objective: Array
+    position: Array
+    move: Array  # the EM step, which is the gradient times the complete data's inverse Hessian
+    gradient: Array
 
-    def at(self, length: Array) -> Parameters:
-        """The point `length` along, or a nearer one if that is not a valid model."""
-        for _ in range(4):
-            point = dict(self.end)
-            for name, (zero, first, second) in self.terms.items():
-                t = _spread(length, zero)
-                point[name] = zero + t * (2 * first + t * second)
-            point, valid = self.model.refresh(point)
-            valid = valid.reshape(len(length), -1).all(axis=1)
-            if valid.all():
-                break
-            length = np.where(valid, length, 1 + (length - 1) / 3)
-        return _choose(valid, point, self.end)
+
+def _visit(model: Model, parameters: Parameters) -> _Point:
+    objective, following = model.step(parameters)
+    units = model.units()
+
+    def flat(values: Iterable[Array]) -> Array:
+        return np.concatenate([v.reshape(len(objective), -1) for v in values], axis=1)
+
+    gradient = model.gradient(parameters, following)
+    return _Point(
+        parameters,
+        following,
+        objective,
+        flat(parameters[name] / unit for name, unit in units.items()),
+        flat((following[name] - parameters[name]) / unit for name, unit in units.items()),
+        flat(gradient[name] for name in units),
+    )
+
+
+def _dot(left: Array, right: Array) -> Array:
+    return np.vecdot(left, right)[:, None]
+
+
+class _Memory:
+    """L-BFGS, with the EM step in place of the scaled gradient."""
+
+    def __init__(self) -> None:
+        self.pairs: deque[tuple[Array, ...]] = deque(maxlen=_MEMORY)
+
+    def direction(self, point: _Point) -> Array:
+        gradient, direction, amounts = point.gradient.copy(), point.move.copy(), []
+        for scaled_step, _, gradient_drop, move_drop in reversed(self.pairs):
+            amounts.append(_dot(scaled_step, gradient))
+            gradient -= amounts[-1] * gradient_drop
+            direction -= amounts[-1] * move_drop
+        for (scaled_step, step, gradient_drop, _), amount in zip(self.pairs, reversed(amounts)):
+            direction += amount * step - _dot(gradient_drop, direction) * scaled_step
+        return direction
+
+    def learn(self, old: _Point, new: _Point, length: Array, useful: Array) -> None:
+        step = new.position - old.position
+        seen, expected = _dot(step, old.gradient - new.gradient), length * _dot(step, old.gradient)
+        # Powell's damping: where the objective curves upwards, steps grow, but by at most 5 times.
+        damped = (seen < 0.2 * expected) & (expected > 0)
+        trust = np.divide(0.8 * expected, expected - seen, out=np.ones_like(seen), where=damped)
+        gradient_drop = trust * (old.gradient - new.gradient) + (1 - trust) * length * old.gradient
+        move_drop = trust * (old.move - new.move) + (1 - trust) * length * old.move
+        curvature = _dot(step, gradient_drop)
+        usable = useful[:, None] & (curvature > 1e-300)
+        scaled_step = np.divide(step, curvature, out=np.zeros_like(step), where=usable)
+        self.pairs.append((scaled_step, step, gradient_drop, move_drop))
+
+    def forget(self, starts: Array) -> None:
+        if starts.any():
+            for scaled_step, *_ in self.pairs:
+                scaled_step[starts] = 0
+
+
+def _jump(model: Model, point: _Point, direction: Array, length: Array) -> tuple[Parameters, Array]:
+    """Go `length` along `direction`, or less if that is no valid model. 0 takes the EM step."""
+    for _ in range(5):
+        if not length.any():
+            break
+        jumped, at = dict(point.following), 0
+        for name, unit in model.units().items():
+            values = point.parameters[name]
+            size = values.size // len(length)
+            step = length[:, None] * direction[:, at : at + size]
+            jumped[name], at = values + unit * step.reshape(values.shape), at + size
+        jumped, valid = model.refresh(jumped)
+        valid = valid.reshape(len(length), -1).all(axis=1) | (length == 0)
+        if valid.all():
+            return _choose(length > 0, jumped, point.following), length
+        length = np.where(valid, length, length / 3 * (length > _SHORTEST))
+    return point.following, np.zeros_like(length)
 
 
 def ascend(model: Model, parameters: Parameters) -> Iterator[State]:
-    """The start, then the state after each pass over the data. No objective ever falls."""
-    before: Array | float = -np.inf
-    objective, following = model.step(parameters)
-    unknown = np.full(len(objective), np.inf)
-    reach, slowest = np.full(len(objective), 4.0), np.ones(len(objective))
+    """The start, then the state after each pass over the data. No objective ever falls.
+
+    While EM is fast its own steps are taken. After that they are corrected by quasi-Newton
+    updates, and a corrected step is kept only if the objective rises.
+    """
+    point, memory = _visit(model, parameters), _Memory()
+    length = np.ones(len(point.objective))
+    recent = deque([point.objective - np.inf] * 2, maxlen=2)
     while True:
-        yield State(parameters, objective, unknown, unknown)
-        reached, after = model.step(following)
-        path = _Path(model, [parameters, following, after], len(objective))
-        # A jump stirs up the fast directions, which then hide the slow one for a while.
-        slowest = np.maximum(path.length, 0.7 * slowest)
-        distance = path.speed * slowest
-        cycle = (reached - before) * np.minimum(slowest, 8)
-        remaining = np.maximum((reached - objective) * slowest, cycle)
-        yield State(following, reached, remaining, distance)
-
-        jumped = path.at(np.minimum(path.length, reach))
-        value, landed = model.step(jumped)
-        kept = value >= reached - 1e-15 * np.abs(reached)
-        reach = np.where(
-            kept, reach * np.where(path.length < reach, 1, 3), np.maximum(reach / 3, 2)
+        direction = memory.direction(point)
+        promised = np.vecdot(point.gradient, direction)
+        plain_gain = np.vecdot(point.gradient, point.move)
+        # A slow direction shows in the estimate only once the fast ones have all but settled.
+        remaining = np.maximum(
+            _CAUTION * np.maximum(promised, plain_gain), point.objective - recent[0]
         )
-        best = _choose(kept, jumped, following)
-        yield State(best, np.where(kept, value, reached), unknown, unknown)
+        yield State(point.parameters, point.objective, remaining, np.abs(direction).max(axis=1))
 
-        before, parameters = reached, _choose(kept, landed, after)
-        objective, following = model.step(parameters)
+        far = plain_gain > _FAR * model.total_weight
+        plain = far | (promised <= 0) | (length < _SHORTEST) | (not memory.pairs)
+        memory.forget(plain)
+        trial, length = _jump(model, point, direction, np.where(plain, 0, length))
+        new, plain = _visit(model, trial), length == 0
+        memory.forget(plain)
+        kept = plain | (new.objective >= point.objective - 1e-15 * np.abs(point.objective))
+        memory.learn(point, new, np.where(plain, 1, length)[:, None], kept & ~far)
+        recent.append(point.objective)
+        # After a fall, try the top of the parabola through what is known.
+        expected = length * promised
+        shortfall = np.maximum(expected - (new.objective - point.objective), 1e-300)
+        length = np.where(kept, 1, length * np.clip(0.5 * expected * ~kept / shortfall, 0.1, 0.5))
+        point = _keep(kept, new, point)
+
+
+def _keep(kept: Array, new: _Point, old: _Point) -> _Point:
+    if kept.all() or not kept.any():
+        return new if kept[0] else old
+    parameters, following = (_choose(kept, *pair) for pair in zip(new[:2], old[:2]))
+    vectors = (np.where(_spread(kept, one), one, other) for one, other in zip(new[2:], old[2:]))
+    return _Point(parameters, following, *vectors)
 
 
 def maximize(model: Model, parameters: Parameters, tol: float, max_iter: int) -> Run:

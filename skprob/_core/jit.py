@@ -16,9 +16,8 @@ _CHECKSUM = zlib.crc32(b"".join(Path(__file__).with_name(name).read_bytes() for 
 
 def _compile(function: Callable[..., Any], fastmath: set[str], **options: Any) -> Any:
     function.__qualname__ += f"_{_CHECKSUM:08x}"
-    compiled = numba.njit(
-        nogil=True, error_model="numpy", fastmath=fastmath, no_cfunc_wrapper=True, **options
-    )(function)
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled: Any = numba.njit(fastmath=fastmath, **options)(function)
     with suppress(RuntimeError):  # nowhere to write: compile in each process instead
         compiled.enable_caching()
     return compiled

@@ -19,7 +19,7 @@ _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 
 
 @intrinsic
-def _reinterpret(typing_context: Any, value: Any) -> Any:
+def _intrinsic_reinterpret(typing_context: Any, value: Any) -> Any:
     """The bits of a float as an integer, or the reverse."""
     target = types.int64 if value == types.float64 else types.float64
 
@@ -27,6 +27,9 @@ def _reinterpret(typing_context: Any, value: Any) -> Any:
         return builder.bitcast(args[0], context.get_value_type(target))
 
     return target(value), generate
+
+
+_reinterpret: Any = _intrinsic_reinterpret
 
 
 @inlined
@@ -43,16 +46,16 @@ def exp_negative(x: float) -> float:
     rounded = x * (1 / math.log(2)) + _ROUNDER
     exponent = rounded - _ROUNDER
     remainder = (x - exponent * _LN2_HIGH) - exponent * _LN2_LOW
-    power = _reinterpret((_reinterpret(rounded) + 1023) << 52)  # type: ignore[call-arg]
+    power = _reinterpret((_reinterpret(rounded) + 1023) << 52)
     return 0.0 if x < -700.0 else _polynomial(_EXP_SERIES, remainder) * power
 
 
 @inlined
 def log1p_positive(x: float) -> float:
     """``log(1 + x)`` for finite ``x >= 0``."""
-    bits = _reinterpret(1.0 + x)  # type: ignore[call-arg]
+    bits = _reinterpret(1.0 + x)
     exponent = (bits - _SQRT_HALF_BITS) >> 52
-    mantissa = _reinterpret(bits - (exponent << 52))  # type: ignore[call-arg]
+    mantissa = _reinterpret(bits - (exponent << 52))
     excess = x if exponent == 0 else mantissa - 1.0
     ratio = excess / (2.0 + excess)
     return np.int32(exponent) * math.log(2) + ratio * _polynomial(_ATANH_SERIES, ratio * ratio)

@@ -21,7 +21,7 @@ def new_table(schema: Schema, numbers: Array, codes: Array) -> Any:
     if schema.names is None:
         return np.column_stack(ordered)
     if schema.container != "pandas":
-        ordered = [c.tolist() if c.dtype == object else c for c in ordered]  # type: ignore[misc]
+        ordered = [c.tolist() if c.dtype == object else c for c in ordered]
     backend = nw.Implementation.from_string(schema.container)
     frame = nw.from_dict(dict(zip(schema.names, ordered)), backend=backend)  # type: ignore[arg-type]
     declared = [frame[:, position].cast(nw.Categorical) for position in schema.declared]
@@ -48,7 +48,7 @@ def filled_copy(X: Input, table: Table, numbers: Array, codes: Array) -> Any:
         for position, (rows, values) in fills.items():
             out[rows, position] = values
         return out
-    frame = nw.from_native(X.native, eager_only=True).clone()
+    frame: Any = nw.from_native(X.native, eager_only=True).clone()
     for position, (rows, values) in fills.items():
         column = frame[:, position]
         if position in schema.numeric:

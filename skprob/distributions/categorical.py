@@ -17,7 +17,7 @@ from .._core.table import Table
 from .._core.targets import Labels
 from .._core.typing import Array, Parameters
 from .base import Distribution
-from .family import Assignment, Family
+from .family import Assignment, Family, relative_change
 
 _EVIDENCE_GRID = np.logspace(-4, 4, 33)
 _EMBEDDED_LEVELS = 16  # per column
@@ -158,8 +158,13 @@ class CategoricalFamily(Family):
         counted = {"counts": np.ascontiguousarray(statistics), "probabilities": smoothed}
         return self.refresh(parameters | counted)[0]
 
-    def units(self, parameters: Parameters) -> Parameters:
-        return {"probabilities": np.sqrt(parameters["probabilities"] + 1e-12)}
+    def units(self) -> dict[str, Any]:
+        return {"probabilities": 1.0}
+
+    def gradient(self, parameters: Parameters, following: Parameters) -> Parameters:
+        rows = self._totals(following["counts"] + (following["alpha"][:, None] - self.discount))
+        change = relative_change(parameters["probabilities"], following["probabilities"])
+        return {"probabilities": rows[:, self._column] * change}
 
     def refresh(self, parameters: Parameters) -> tuple[Parameters, Array]:
         raw = parameters["probabilities"]

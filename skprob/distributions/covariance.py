@@ -84,6 +84,12 @@ class Diagonal:
     def solve(self, matrices: Array, vectors: Array) -> Array:
         return vectors / matrices
 
+    def apply(self, matrices: Array, vectors: Array) -> Array:
+        return matrices * vectors
+
+    def sandwich(self, outer: Array, inner: Array) -> Array:
+        return outer * inner * outer
+
     def colour(self, factor: Array, noise: Array) -> Array:
         """Give one component's covariance to rows of standard normal noise."""
         return noise / factor
@@ -192,6 +198,12 @@ class Full(Diagonal):
 
     def solve(self, matrices: Array, vectors: Array) -> Array:
         return np.linalg.solve(matrices, vectors[..., None])[..., 0]
+
+    def apply(self, matrices: Array, vectors: Array) -> Array:
+        return (matrices @ vectors[..., None])[..., 0]
+
+    def sandwich(self, outer: Array, inner: Array) -> Array:
+        return outer @ inner @ outer
 
     def colour(self, factor: Array, noise: Array) -> Array:
         return solve_triangular(factor, noise.T, lower=True).T

@@ -86,8 +86,12 @@ class Family:
         """
         return np.zeros((len(next(iter(parameters.values()))), self.schema.n_columns), dtype=bool)
 
-    def units(self, parameters: Parameters) -> Parameters:
-        """The parameters that EM may extrapolate, each with the scale of a large change."""
+    def units(self) -> dict[str, Any]:
+        """The parameters that EM may extrapolate, each with a fixed scale to measure it in."""
+        return {}
+
+    def gradient(self, parameters: Parameters, following: Parameters) -> Parameters:
+        """The slope in those units of what `update` maximised to get `following`."""
         return {}
 
     def refresh(self, parameters: Parameters) -> tuple[Parameters, Array]:
@@ -95,10 +99,15 @@ class Family:
         return parameters, np.ones(len(next(iter(parameters.values()))), dtype=bool)
 
     def vanishing(self, parameters: Parameters, data: Any) -> tuple[Array, Array]:
-        """m and log c, where the density tends to ``c * alpha ** m`` as smoothing alpha goes to 0."""
+        """m and log c, where the density is ``c * alpha ** m`` as smoothing alpha vanishes."""
         log_density = self.log_density(parameters, data)
         return np.zeros_like(log_density), log_density
 
     def linear(self, parameters: Parameters) -> tuple[Array, Array, list[str]]:
         """The log density as weights (components, statistics) and a constant, with names."""
         raise ValueError("This model's log odds are not linear in any statistics of a row.")
+
+
+def relative_change(probabilities: Array, following: Array) -> Array:
+    """The slope, per row counted, of the log-likelihood whose maximum is `following`."""
+    return (following - probabilities) / (probabilities + 1e-30)

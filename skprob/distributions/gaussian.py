@@ -87,9 +87,12 @@ class GaussianFamily(Family):
         self._resolve_prior()
         self.closed_form = (complete or not isinstance(kind, Full)) and self.mean_precision is None
         covariances = kind.pool(kind.from_diagonal(np.tile(self.variances, (K, 1))))
+        deviations = np.sqrt(kind.diagonal(covariances)[0])
+        self._units = {"means": deviations, "covariances": kind.outer(deviations)}
         means = np.tile(self.centre, (K, 1))
         start = {"means": means, "covariances": covariances, "typical": covariances}
         start |= {"ridge": np.zeros(means.shape), "collapsed": np.zeros(means.shape, dtype=bool)}
+        start["rows"] = np.zeros((K, 1 if isinstance(kind, Full) else kind.d))
         start["log_typical"] = np.log(kind.diagonal(covariances)).sum(axis=1)
         return self.refresh(start)[0]
 
@@ -177,15 +180,16 @@ class GaussianFamily(Family):
         kind, moments = self.kind, self._without_constants(statistics)
         shift = self._means(parameters, moments)
         means = parameters["means"] if "means" in self.fixed else moments.origin + shift
+        parameters = parameters | {"means": means, "rows": moments.weight}
         if "covariances" in self.fixed:
-            return parameters | {"means": means}
+            return parameters
         rows = kind.per_entry(moments.weight)
         extra = kind.outer(shift - moments.shift)
         if self.prior_scatter is None:
             extra += kind.from_diagonal(parameters["ridge"])
         scatter = moments.scatter + rows * extra + self._added_scatter(parameters, means)
-        covariances = kind.symmetric(kind.pool(scatter) / (kind.pool(rows) + self.prior_rows))
-        return self.refresh(parameters | {"means": means, "covariances": covariances})[0]
+        covariances = kind.pool(scatter) / (kind.pool(rows) + self.prior_rows)
+        return self.refresh(parameters | {"covariances": covariances})[0]
 
     def _whiten(self, covariances: Array) -> tuple[Array, Array]:
         return self.kind.whiten(covariances, self._floors(covariances))
@@ -194,14 +198,26 @@ class GaussianFamily(Family):
         return _PIVOT_FLOOR * np.abs(self.kind.diagonal(covariances)) + TINY
 
     def refresh(self, parameters: Parameters) -> tuple[Parameters, Array]:
-        floors = self._floors(parameters["covariances"])
-        factors, pivots = self.kind.whiten(parameters["covariances"], floors)
-        derived = {"factors": factors, "log_variances": np.log(pivots)}
+        covariances = self.kind.symmetric(parameters["covariances"])
+        floors = self._floors(covariances)
+        factors, pivots = self.kind.whiten(covariances, floors)
+        derived = {"covariances": covariances, "factors": factors, "log_variances": np.log(pivots)}
         return parameters | derived, (pivots > floors).all(axis=1)
 
-    def units(self, parameters: Parameters) -> Parameters:
-        deviations = np.sqrt(self.kind.diagonal(parameters["covariances"]) + TINY)
-        return {"means": deviations, "covariances": self.kind.outer(deviations)}
+    def units(self) -> dict[str, Any]:
+        return self._units
+
+    def gradient(self, parameters: Parameters, following: Parameters) -> Parameters:
+        kind, rows = self.kind, following["rows"]
+        shift, growth = ((following[n] - parameters[n]) / unit for n, unit in self._units.items())
+        precisions = kind.precisions(parameters["factors"] * self._units["means"])
+        if "covariances" not in self.fixed:
+            growth *= kind.pool(kind.per_entry(rows)) + self.prior_rows
+            growth += kind.pool(kind.per_entry(rows) * kind.outer(shift))
+        return {
+            "means": (rows + self.mean_rows) * kind.apply(precisions, shift),
+            "covariances": 0.5 * kind.sandwich(precisions, growth),
+        }
 
     def log_prior(self, parameters: Parameters) -> Array:
         means = parameters["means"]

@@ -156,8 +156,12 @@ class Product(Family):
             flags[:, positions] = part.collapsed(own, avoidable=avoidable)
         return flags
 
-    def units(self, parameters: Parameters) -> Parameters:
-        return join_parameters(part.units(own) for part, own in self._each(parameters))
+    def units(self) -> dict[str, Any]:
+        return join_parameters(part.units() for part in self.parts)
+
+    def gradient(self, parameters: Parameters, following: Parameters) -> Parameters:
+        pairs = zip(self._each(parameters), self._each(following))
+        return join_parameters(part.gradient(own, later) for (part, own), (_, later) in pairs)
 
     def refresh(self, parameters: Parameters) -> tuple[Parameters, Array]:
         refreshed, valid = zip(*(part.refresh(own) for part, own in self._each(parameters)))

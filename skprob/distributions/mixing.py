@@ -10,7 +10,7 @@ from .._core.simd import softmax_columns
 from .._core.table import COPY_BYTES, Table
 from .._core.targets import Labels
 from .._core.typing import Array, Parameters
-from .family import Family
+from .family import Family, relative_change
 
 _MEMBER = 0.05  # the probability from which a row counts towards the prior's view of a component
 _SMALL = 3e5  # nanoseconds per step
@@ -137,8 +137,12 @@ class Mixing:
 
         return float(self._map(total, self.family.n_components))
 
-    def units(self, parameters: Parameters) -> Parameters:
-        return self.family.units(parameters) | {"weights": np.sqrt(parameters["weights"] + 1e-12)}
+    def units(self) -> dict[str, Any]:
+        return self.family.units() | {"weights": 1.0}
+
+    def gradient(self, parameters: Parameters, following: Parameters) -> Parameters:
+        slope = self.total_weight * relative_change(parameters["weights"], following["weights"])
+        return self.family.gradient(parameters, following) | {"weights": slope}
 
     def refresh(self, parameters: Parameters) -> tuple[Parameters, Array]:
         refreshed, valid = self.family.refresh(parameters)

@@ -124,7 +124,7 @@ def full_moments(
     first_moments: Array,
     second_moments: Array,
 ) -> None:
-    """With ``D = columns - means[k, :, None]``, add ``D @ shares[k]`` and ``D * shares[k] @ D.T``."""
+    """With ``D = columns - means[k, :, None]``, add ``D @ shares[k]``, ``D * shares[k] @ D.T``."""
     d, n = columns.shape
     centred, weighted = tiles[0], tiles[1]
     last = np.int64(0)

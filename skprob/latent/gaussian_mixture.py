@@ -132,7 +132,8 @@ class GaussianMixture(BaseMixture):
                 raise ValueError(f"fixed has {name!r}, so {name}_init must give their values.")
         gaussian.fixed = frozenset(fixed)
 
-        values, seeds = {}, {}
+        values: Parameters = {}
+        seeds: Parameters = {}
         if self.means_init is not None:
             meaning = "one row per component and one entry per numeric column"
             seeds["means"] = check_numbers(self.means_init, "means_init", (K, kind.d), meaning)

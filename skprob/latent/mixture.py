@@ -94,7 +94,7 @@ class BaseMixture(MeanDensityScore, ComponentModel):
         def fit_size(size: int) -> Fit:
             return self._fit_size(size, table, weights, previous, rng)
 
-        vars(self).pop("bic_scores_", None)
+        self.__dict__.pop("bic_scores_", None)
         if isinstance(self.n_components, str) and self.n_components == "bic":
             fit, self.bic_scores_ = _choose_size(fit_size)
         else:
@@ -139,7 +139,7 @@ class BaseMixture(MeanDensityScore, ComponentModel):
         if given.seeds or K == 1:
             return finish(whole, constrain(_adapt_to_nearest(whole, constrain(blank, given.seeds))))
 
-        fits = []
+        fits: list[Fit] = []
         for _ in range(self.n_init):
             size = max(1500, 100 * K, 6 * family.n_parameters() // table.schema.n_columns * 4)
             *sample, complete = subsample(family, table, weights, size, rng)

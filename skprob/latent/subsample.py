@@ -40,7 +40,7 @@ def subsample(
 
     # Half the draws go by remoteness, so that a small and distant cluster is not missed.
     chance = weights * remoteness
-    chance *= 1 / max(chance.sum(), 1e-300)
+    chance *= 1 / (chance.sum() + 1e-300)
     chance += weights / weights.sum()
     cumulative = np.cumsum(chance)
     step = cumulative[-1] / size
