@@ -129,6 +129,9 @@ class ProductModel:
     ) -> tuple[Array, bool]:
         """Accelerated proximal gradient in the diagonal metric, with restarts."""
         penalty, theta, metric = self.problem.penalty, point.theta, self.diagonal
+        if penalty.has_norms and not penalty.l1.any():
+            # One step length for all classes keeps each column centred, as it is at the optimum.
+            metric = np.tile(metric.mean(axis=0), (len(metric), 1))
         x = ahead = theta
         slope = slope_ahead = point.gradient
         stiffness, momentum, initial = 1.0, 1.0, 0.0

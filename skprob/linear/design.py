@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from .._core.blocks import map_blocks, split_rows
+from .._core.moments import Moments
 from .._core.table import COPY_BYTES, Table
 from .._core.typing import Array
 from .layout import Layout
@@ -79,16 +80,8 @@ class Design:
     ) -> "Design":
         """Measure the columns, which also finds any number that is not finite."""
         design = cls.raw(table, layout)
-        heaviest = int(weights.argmax())
-        origin = design.source[heaviest : heaviest + 1]
-        origin = (origin if design.dense else origin.toarray())[0].astype(np.float64)
-
-        def measure(rows: slice, block: Block) -> Any:
-            with np.errstate(invalid="ignore", over="ignore"):
-                return block.moments(weights[rows], origin)
-
         with np.errstate(invalid="ignore", over="ignore"):
-            moments = design.map(measure)
+            moments = design.moments(weights)
             mean, variance = moments.mean[0], moments.scatter[0] / moments.weight[0]
             deviation = np.sqrt(variance)
             design.spread = deviation if intercept else np.hypot(deviation, mean)
@@ -125,6 +118,18 @@ class Design:
         if table.is_sparse and table.source.data.nbytes > COPY_BYTES / 2:
             return replace(design, source=table.source)
         return design.held()
+
+    def moments(self, weights: Array) -> Moments:
+        """Of each column as the blocks hold it, about the heaviest row."""
+        heaviest = int(weights.argmax())
+        origin = self.source[heaviest : heaviest + 1]
+        origin = (origin if self.dense else origin.toarray())[0].astype(np.float64)
+
+        def measure(rows: slice, block: Block) -> Moments:
+            with np.errstate(invalid="ignore", over="ignore"):
+                return block.moments(weights[rows], origin)
+
+        return self.map(measure)
 
     @property
     def size(self) -> int:

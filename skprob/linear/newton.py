@@ -103,11 +103,13 @@ def minimize(
 
         # A small gap proves little unless it is falling fast: a far outlier, or a stale Hessian,
         # can hide the rest of the problem behind its own curvature for many steps. Once a model
-        # has been caught out, by a gap that rose or a step that overshot, speed proves nothing.
+        # has been caught out, by a gap that rose or a step of the wrong size, speed proves nothing.
         fast = gap <= 0.1 * previous
         wary = not rough and (wary or bool(damping) or gap > 10 * previous > 0)
         strict = max(1e-3 * target, 1e-15 * point.value)
         needed = target if rough or (fast and not polish and not wary) else strict
+        # Unfinished steps that keep halving have a sum that is known all the same.
+        accurate = accurate or (gap <= strict and 0 < gap <= 0.5 * previous)
         done = accurate and not damping and gap <= max(needed, floor)
         if done and wary and not model.exact:
             models.discard()
@@ -125,6 +127,8 @@ def minimize(
         else:
             damping.adapt(point, step, descent, length)
         if new is not None:
+            stiff = length == 1 and point.value - new.value > 1.8 * gap > strict
+            wary |= stiff and not problem.penalty.is_sparse  # far less curvature than modelled
             far = gap > 1e-2 * point.value
             models.advance(point, new, fast=fast or not previous, far=far)
             point, previous = new, 0.0 if damping else gap

@@ -119,7 +119,12 @@ class Problem:
         chance = weights * rate.take(codes)
         rows = np.flatnonzero(np.random.default_rng(0).random(len(chance)) < chance)
         labels = Labels(codes[rows], weights[rows] / np.minimum(chance[rows], 1))
-        return replace(self, design=self.design.take_rows(rows), labels=labels)
+        design = self.design.take_rows(rows)
+        if self.penalty.free[1:].any() and design.factor[0] and len(rows):
+            # A rare column that the sample missed would stand in for the intercept, at any weight.
+            missed = self.penalty.free[1:] & (design.moments(labels.weights).second[0] == 0)
+            design = replace(design, factor=design.factor * np.append(True, ~missed))
+        return replace(self, design=design, labels=labels)
 
     # Rough costs in nanoseconds. They only choose between methods that reach the same optimum.
 

@@ -187,3 +187,11 @@ def test_rounding_error_along_the_softmaxs_free_shift_is_not_pursued(prior):
     X, y = make_data(2000, 5, 5)
     y[60:] = 0
     assert check_optimal(X, y, make_penalty(prior, 5), alpha=500).n_iter_ <= 2
+
+
+def test_an_unpenalised_column_too_rare_for_the_subsample():
+    X, y = make_data(60_000, 18, 3)
+    rows, weights = [np.argmax(y == k) for k in range(3)], np.ones(len(y))
+    X[:, 2] = 0
+    X[rows, 2], weights[rows] = 1, 0.01
+    assert check_optimal(X, y, make_penalty("flat", 18), weights).n_iter_ < 20
