@@ -12,6 +12,7 @@ from .._core.blocks import map_blocks, split_rows
 from .._core.moments import Moments
 from .._core.table import COPY_BYTES, Table
 from .._core.typing import Array
+from .algebra import MAX_DENSE
 from .layout import Layout
 from .products import DenseBlock, SparseBlock, as_block
 
@@ -134,6 +135,16 @@ class Design:
     @property
     def size(self) -> int:
         return len(self.factor)
+
+    @cached_property
+    def has_outliers(self) -> bool:
+        """Whether some column's spread dwarfs its range in a few rows. False if wide and sparse."""
+        if self.n_rows < 4 or (not self.dense and self.size > MAX_DENSE):
+            return False
+        probe = self.source[np.arange(0, self.n_rows, max(self.n_rows // 24, 1))]
+        probe = probe if self.dense else probe.toarray().astype(np.float64)
+        usual = np.minimum(np.ptp(probe[::2], axis=0), np.ptp(probe[1::2], axis=0))
+        return bool(((self.spread > 30 * usual) & (usual > 0)).any())
 
     @property
     def nbytes(self) -> float:

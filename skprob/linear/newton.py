@@ -103,15 +103,19 @@ def minimize(
 
         # A small gap proves little unless it is falling fast: a far outlier, or a stale Hessian,
         # can hide the rest of the problem behind its own curvature for many steps. Once a model
-        # has been caught out, by a gap that rose or a step of the wrong size, speed proves nothing.
+        # has been caught out, by a gap that rose or a step of the wrong size, speed proves
+        # nothing. Nor does it beside an outlier, or while so small a gain moves some row far.
         fast = gap <= 0.1 * previous
-        wary = not rough and (wary or bool(damping) or gap > 10 * previous > 0)
+        if not rough and not wary:
+            wary = bool(damping) or gap > 10 * previous > 0
+            if gap <= target and not polish:
+                wary = wary or problem.may_move_a_row(step) or problem.design.has_outliers
         strict = max(1e-3 * target, 1e-15 * point.value)
         needed = target if rough or (fast and not polish and not wary) else strict
         # Unfinished steps that keep halving have a sum that is known all the same.
         accurate = accurate or (gap <= strict and 0 < gap <= 0.5 * previous)
         done = accurate and not damping and gap <= max(needed, floor)
-        if done and wary and not model.exact:
+        if done and wary and not rough and not model.exact:
             models.discard()
             continue
         if done and not polish and isinstance(model, DenseModel) and not rough:

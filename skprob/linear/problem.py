@@ -61,6 +61,14 @@ class Problem:
         theta[:, 0] = self.loss.outputs(np.log(self.class_totals)) * self.design.factor[0]
         return theta
 
+    def may_move_a_row(self, step: Array) -> bool:
+        """Whether one column's step could change some row's curvature appreciably.
+
+        A column's weighted sum of squares bounds its largest cell, so this needs no pass.
+        """
+        largest = np.abs(step * self.design.column_scales()).max()
+        return bool(largest * np.sqrt(self.class_totals.sum() / self.labels.weights.min()) > 0.2)
+
     def evaluate(self, theta: Array) -> Point:
         """One pass over the rows."""
         coefficients = self.design.to_block(theta)

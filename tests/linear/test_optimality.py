@@ -195,3 +195,19 @@ def test_an_unpenalised_column_too_rare_for_the_subsample():
     X[:, 2] = 0
     X[rows, 2], weights[rows] = 1, 0.01
     assert check_optimal(X, y, make_penalty("flat", 18), weights).n_iter_ < 20
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("prior", ["gaussian", "group_lasso"])
+def test_a_far_outlier_among_many_columns_and_classes(prior, seed):
+    X, y = make_data(600, 100, 4, seed=seed)
+    X[0, 1] = 1e6
+    check_optimal(X, y, make_penalty(prior, 100), alpha=0.05)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_far_outlier_among_many_rows_of_correlated_columns(seed):
+    X, y = make_data(100_000, 12, 3, seed=seed)
+    X = 0.1 * X + np.random.default_rng(seed).normal(size=(len(X), 1))
+    X[0, 1] = 1e6
+    check_optimal(X, y, make_penalty("gaussian", 12))
