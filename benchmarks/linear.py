@@ -49,17 +49,13 @@ def logistic(X, y, solvers, lasso_share=None):
 
     def fit(solver, tol):
         if solver == "skglm":
-            return skglm.SparseLogisticRegression(alpha / len(y), tol=tol, max_iter=200).fit(
-                by_column, y
-            )
+            return skglm.SparseLogisticRegression(alpha / len(y), tol=tol, max_iter=200).fit(X, y)
         ratio = float(bool(lasso_share))
         model = LogisticRegression(
             alpha=alpha, l1_ratio=ratio, solver=solver, tol=tol, max_iter=2000
         )
-        return model.fit(by_column if solver == "newton-cd" else X, y)
+        return model.fit(X, y)
 
-    # Coordinate descent is handed the layout that it wants, free of charge.
-    by_column = X.tocsc() if sparse.issparse(X) else np.asfortranarray(X)
     best = objective(MAPLogisticRegression(prior, alpha=alpha, tol=1e-13).fit(X, y))
     calls = {"skprob": lambda: MAPLogisticRegression(prior, alpha=alpha).fit(X, y)}
     for solver in solvers:
@@ -105,6 +101,12 @@ def l1_classes():
 @job("l1-wide", "logistic, L1, 500 x 10,000", 2)
 def l1_wide():
     return logistic(*data.dense(500, 10_000, 2, 20), ["newton-cd", "skglm"], 0.2)
+
+
+@job("l1-wide-columns", "the same in column order, which spares the peers a copy", 2)
+def l1_wide_columns():
+    X, y = data.dense(500, 10_000, 2, 20)
+    return logistic(np.asfortranarray(X), y, ["newton-cd", "skglm"], 0.2)
 
 
 @job("l1-text", "logistic, L1, text 50,000 x 50,000", 2)

@@ -1,6 +1,11 @@
 """Settings shared by the whole suite."""
 
+import os
+
 from hypothesis import HealthCheck, settings
+
+# scikit-learn skips one of its checks unless this is set before scipy loads.
+os.environ.setdefault("SCIPY_ARRAY_API", "1")
 
 # A first call may compile kernels, so no example has a time limit.
 settings.register_profile(

@@ -35,7 +35,6 @@ def atomic_fit(fit: Method) -> Method:
 class Estimator(BaseEstimator):
     """Base class of all skprob estimators."""
 
-    _accepts_sparse: ClassVar[bool] = False
     _named_priors: ClassVar[Mapping[str, Callable[[], Any]]] = {}
     _columns: dict[str, Any]  # the fitted Schema, as plain data
 
@@ -48,9 +47,12 @@ class Estimator(BaseEstimator):
             params["prior"] = self._named_priors[prior]()
         return super().set_params(**params)
 
+    def _accepts_sparse(self) -> bool:
+        return False
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self._accepts_sparse
+        tags.input_tags.sparse = self._accepts_sparse()
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -64,7 +66,7 @@ class Estimator(BaseEstimator):
 
     def _open(self, X: Any, *, reset: bool) -> Input:
         """Check the shape and the column names of `X`."""
-        data = Input(X, accept_sparse=self._accepts_sparse)
+        data = Input(X, accept_sparse=self._accepts_sparse())
         if data.names is not None or hasattr(self, "feature_names_in_"):
             shaped = data.native if data.names is None else X
             validate_data(self, shaped, reset=reset, skip_check_array=True)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .blas import add_gram, mirror
-from .jit import exact_kernel
+from .jit import exact_kernel, kernel
+from .simd import minus
 from .targets import Labels
 from .typing import Array
 
@@ -56,9 +57,7 @@ def column_moments(numbers: Array, weights: Array, origin: Array) -> Moments:
     """Moments of each column of a dense block about `origin` (d,). NaN propagates."""
     sums = np.zeros((2, len(origin)))
     if numbers.strides[0] < numbers.strides[1]:
-        deviations = numbers - origin
-        sums[0] = np.einsum("i,ij->j", weights, deviations)
-        sums[1] = np.einsum("i,ij,ij->j", weights, deviations, deviations)
+        _add_down_columns(numbers, weights, origin, sums[0], sums[1])
     else:
         _add_columns(numbers, weights, origin, sums[0], sums[1])
     return Moments(origin[None], weights.sum().reshape(1, 1), sums[:1], sums[1:])
@@ -82,6 +81,17 @@ def _add_columns(X: Array, weights: Array, origin: Array, first: Array, second: 
             deviation = X[i, j] - origin[j]
             first[j] += weight * deviation
             second[j] += weight * deviation * deviation
+
+
+@kernel
+def _add_down_columns(X: Array, weights: Array, origin: Array, first: Array, second: Array) -> None:
+    for j in range(X.shape[1]):
+        total = squares = 0.0
+        for i in range(X.shape[0]):
+            deviation = minus(X[i, j], origin[j])
+            total += weights[i] * deviation
+            squares += weights[i] * deviation * deviation
+        first[j], second[j] = total, squares
 
 
 @exact_kernel

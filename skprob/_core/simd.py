@@ -1,4 +1,4 @@
-"""``exp`` and ``log1p`` without branches or calls, so that loops over them vectorise."""
+"""Scalar functions without branches or calls, so that loops over them vectorise."""
 
 import math
 from typing import Any
@@ -30,6 +30,12 @@ def _intrinsic_reinterpret(typing_context: Any, value: Any) -> Any:
 
 
 _reinterpret: Any = _intrinsic_reinterpret
+
+
+@inlined
+def minus(x: float, mean: float) -> float:
+    """A difference that a reordered sum may not take apart."""
+    return x - mean
 
 
 @inlined

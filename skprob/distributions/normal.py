@@ -7,16 +7,11 @@ the components lie from 0 or from each other.
 import numpy as np
 
 from .._core.blas import matmul
-from .._core.jit import exact_kernel, inlined, kernel
+from .._core.jit import exact_kernel, kernel
+from .._core.simd import minus
 from .._core.typing import Array
 
 _FARTHEST = 1e300  # squared distances stop here, so that every row has a posterior
-
-
-@inlined
-def _minus(x: float, mean: float) -> float:
-    """A difference that the surrounding sum may not take apart."""
-    return x - mean
 
 
 @exact_kernel
@@ -187,7 +182,7 @@ def condition(
                 x = columns[j, row]
                 if x == x:
                     for k in range(n_components):
-                        pulls[a, k] += line[j, k] * _minus(x, means[j, k])
+                        pulls[a, k] += line[j, k] * minus(x, means[j, k])
         for a in range(size):
             for k in range(n_components):
                 fills[first + a, k] = 0.0
@@ -245,7 +240,7 @@ def diagonal_log_density(
                 column, mean = columns[j, start:], means[k, j]
                 factor, log_volume = factors[k, j], log_volumes[k, j]
                 for t in range(size):
-                    white = factor * _minus(column[t], mean)
+                    white = factor * minus(column[t], mean)
                     target[t] += white * white + log_volume if column[t] == column[t] else 0.0
             for t in range(size):
                 target[t] = -0.5 * (target[t] if target[t] < _FARTHEST else _FARTHEST)
@@ -264,7 +259,7 @@ def diagonal_moments(columns: Array, means: Array, shares: Array, tile: int, sum
                 weight = first = second = 0.0
                 for t in range(size):
                     x, w = column[t], share[t]
-                    deviation = _minus(x, mean) if x == x else 0.0
+                    deviation = minus(x, mean) if x == x else 0.0
                     weight += w if x == x else 0.0
                     first += w * deviation
                     second += w * deviation * deviation

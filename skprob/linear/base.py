@@ -10,22 +10,24 @@ from sklearn.base import ClassifierMixin
 from .._core.base import Estimator
 from .._core.blocks import map_blocks
 from .._core.counts import sum_slots
+from .._core.products import SparseBlock, as_block
 from .._core.simd import softmax_columns
 from .._core.table import Table
 from .._core.typing import Array
 from ..priors import WEIGHT_PRIORS
 from .layout import Layout
-from .products import SparseBlock, as_block
 
 
 class LinearClassifier(ClassifierMixin, Estimator):
-    _accepts_sparse = True
     _named_priors: ClassVar = WEIGHT_PRIORS
 
     classes_: Array
     coef_: Array
     intercept_: Array
     _weights: dict[str, Array]  # the fitted Layout, as plain data
+
+    def _accepts_sparse(self) -> bool:
+        return True
 
     def _fit_layout(self, table: Table, weights: Array) -> Layout:
         layout = Layout.learn(table, weights)

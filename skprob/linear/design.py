@@ -10,11 +10,11 @@ from scipy import sparse
 
 from .._core.blocks import map_blocks, split_rows
 from .._core.moments import Moments
+from .._core.products import DenseBlock, SparseBlock, as_block
 from .._core.table import COPY_BYTES, Table
 from .._core.typing import Array
 from .algebra import MAX_DENSE
 from .layout import Layout
-from .products import DenseBlock, SparseBlock, as_block
 
 T = TypeVar("T")
 Block = DenseBlock | SparseBlock
@@ -222,7 +222,8 @@ class Design:
         are counted in numbers read or written.
         """
         per_row = self.cells_per_row + work + 1
-        blocks = split_rows(self.n_rows, per_row, int(16 * (result or self.size) / per_row))
+        margin = 250 if self.dense and self.size > self.n_rows else 16
+        blocks = split_rows(self.n_rows, per_row, int(margin * (result or self.size) / per_row))
         views = not isinstance(self.source, Expanded) and self.source.dtype == np.float64
 
         def apply(rows: slice) -> T:

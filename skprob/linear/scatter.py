@@ -14,13 +14,13 @@ from scipy import sparse
 
 from .._core.blocks import map_blocks, split_rows
 from .._core.moments import Moments, pooled_moments
+from .._core.products import SparseBlock
 from .._core.table import Table
 from .._core.targets import Labels
 from .._core.typing import Array
 from .algebra import MAX_DENSE, conjugate_gradients, solve_definite, solve_minimum_norm
 from .design import Block, Design, Expanded, check_range
 from .layout import Layout
-from .products import SparseBlock
 
 _JITTER = 1e-6  # the share of each column's total scatter that mends a singular within scatter
 _CANCELLED = 1e-13  # a difference this small beside its terms is rounding error

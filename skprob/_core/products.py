@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .._core.blas import add_gram, matmul, mirror
-from .._core.jit import exact_kernel, kernel
-from .._core.moments import TILE_CELLS, Moments, column_moments
-from .._core.typing import Array
+from .blas import add_gram, matmul, mirror
+from .jit import exact_kernel, kernel
+from .moments import TILE_CELLS, Moments, column_moments
+from .typing import Array
 
 
 class DenseBlock:
@@ -109,7 +109,18 @@ def _dense_forward(X: Array, coef: Array, intercept: Array, out: Array) -> None:
     for k in range(out.shape[0]):
         for i in range(out.shape[1]):
             out[k, i] = intercept[k]
-    matmul(coef, X.T, out, 1.0)
+    n_used = 0
+    for k in range(coef.shape[0]):
+        for j in range(coef.shape[1]):
+            n_used += coef[k, j] != 0.0
+    if 24 * n_used > coef.shape[1]:
+        matmul(coef, X.T, out, 1.0)
+        return
+    for k in range(coef.shape[0]):  # so few weights that most of X need not be read
+        for j in range(coef.shape[1]):
+            if coef[k, j] != 0.0:
+                for i in range(out.shape[1]):
+                    out[k, i] += coef[k, j] * X[i, j]
 
 
 @kernel
