@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import betaln, expit
 from sklearn.base import BaseEstimator
 
 from ._core.checks import check_number
@@ -35,6 +35,8 @@ class Smooth(NamedTuple):
     function: Callable[..., tuple[Array, Array, Array]]
     parameters: tuple[Array, ...]  # each with one value per input column
     penalised: Array  # False where the penalty is identically 0
+    # (factor, *parameters) -> the log of the integral of exp(-factor * penalty) over each weight
+    log_mass: Callable[..., Array]
 
 
 class Sparse(NamedTuple):
@@ -120,8 +122,16 @@ def _log_f(w: Array, a: Array, b: Array) -> tuple[Array, Array, Array]:
     return a * np.logaddexp(0, -w) + b * np.logaddexp(0, w), b * up - a * down, (a + b) * up * down
 
 
+def _quadratic_mass(factor: Array, mean: Array, precision: Array) -> Array:
+    return np.log(2 * np.pi / (factor * precision)) / 2
+
+
+def _log_f_mass(factor: Array, a: Array, b: Array) -> Array:
+    return betaln(factor * a, factor * b)
+
+
 def _ridge(mean: Array, precision: Array) -> Smooth:
-    return Smooth(_quadratic, (mean, precision), precision > 0)
+    return Smooth(_quadratic, (mean, precision), precision > 0, _quadratic_mass)
 
 
 def _lasso(l1: Array) -> Sparse:
@@ -283,7 +293,7 @@ class BetaPrior(WeightPrior):
         for name, values in (("a", a), ("b", b)):
             valid = np.isfinite(values) & ((values > 0) | ((a == 0) & (b == 0)))
             self._require(valid, name, "positive and finite (or a = b = 0)", schema)
-        return Terms(smooth=Smooth(_log_f, (a, b), a > 0))
+        return Terms(smooth=Smooth(_log_f, (a, b), a > 0, _log_f_mass))
 
     def pseudo_counts(self, n_classes: int) -> Array:
         """The rows added to each class."""

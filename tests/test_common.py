@@ -8,7 +8,16 @@ import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import skprob
-from skprob import CategoricalNB, GaussianMixture, LeastSquaresClassifier, MAPLogisticRegression
+from skprob import (
+    CategoricalNB,
+    GaussianMixture,
+    LeastSquaresClassifier,
+    MAPLinearRegression,
+    MAPLogisticRegression,
+    MAPLogisticRegressionCV,
+    Perceptron,
+    RegressionClassifier,
+)
 from skprob.distributions import Categorical, Gaussian, Independent
 from skprob.priors import (
     DirichletPrior,
@@ -29,6 +38,18 @@ ESTIMATORS = [
         for coding in ("fisher", "one_hot")
         for prior, alpha in (("gaussian", 0.0), ("gaussian", 1.0), ("flat", 0.0))
     ),
+    *(
+        LeastSquaresClassifier(coding, prior=prior, alpha=1.0)
+        for coding in ("fisher", "one_hot")
+        for prior in ("laplace", "elastic_net", "group_lasso", "beta")
+    ),
+    *(MAPLogisticRegressionCV(prior, alphas=3, cv=2) for prior in WEIGHT_PRIORS),
+    *(MAPLinearRegression(prior) for prior in WEIGHT_PRIORS),
+    MAPLinearRegression(alpha=2.0, fit_intercept=False),
+    RegressionClassifier(),
+    RegressionClassifier(coding="ordinal"),
+    Perceptron(),
+    Perceptron(average=False),
     CategoricalNB(),
     CategoricalNB(0),
     CategoricalNB("evidence"),

@@ -63,12 +63,20 @@ def column_moments(numbers: Array, weights: Array, origin: Array) -> Moments:
     return Moments(origin[None], weights.sum().reshape(1, 1), sums[:1], sums[1:])
 
 
-def pooled_moments(numbers: Array, labels: Labels, origin: Array) -> Moments:
-    """Per-class means and pooled products of a dense block, about `origin` (C, d)."""
+def pooled_moments(
+    numbers: Array, labels: Labels, origin: Array, extra: Array | None = None
+) -> Moments:
+    """Per-class means and pooled products of a dense block, about `origin` (C, d).
+
+    `extra` holds further columns, which come last.
+    """
+    extra = np.empty((len(numbers), 0)) if extra is None else extra
     n_classes, d = origin.shape
     weight, first, second = np.zeros(n_classes), np.zeros((n_classes, d)), np.zeros((1, d, d))
     tile = np.empty((max(TILE_CELLS // d, 256), d))
-    _add_pooled(numbers, labels.codes, labels.weights, origin, tile, weight, first, second[0])
+    _add_pooled(
+        numbers, extra, labels.codes, labels.weights, origin, tile, weight, first, second[0]
+    )
     mirror(second)
     return Moments(origin, weight[:, None], first, second)
 
@@ -97,6 +105,7 @@ def _add_down_columns(X: Array, weights: Array, origin: Array, first: Array, sec
 @exact_kernel
 def _add_pooled(
     X: Array,
+    extra: Array,
     labels: Array,
     weights: Array,
     origin: Array,
@@ -105,7 +114,7 @@ def _add_pooled(
     first: Array,
     second: Array,
 ) -> None:
-    """With ``D = X - origin[labels]``: ``second += D.T @ (weights[:, None] * D)``."""
+    """With ``D = [X, extra] - origin[labels]``: ``second += D.T @ (weights[:, None] * D)``."""
     for start in range(0, len(X), len(tile)):
         size = min(len(tile), len(X) - start)
         for t in range(size):
@@ -116,4 +125,7 @@ def _add_pooled(
                 scaled = root * (X[i, j] - origin[k, j])
                 tile[t, j] = scaled
                 first[k, j] += root * scaled
+            for j in range(X.shape[1], tile.shape[1]):
+                tile[t, j] = root * (extra[i, j - X.shape[1]] - origin[k, j])
+                first[k, j] += root * tile[t, j]
         add_gram(tile[:size], second)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.linalg.lapack import dpocon, dposv, dpotrf, dpotrs, dpstrf
+from scipy.linalg.lapack import dpocon, dposv, dpotrf, dpotrs, dpstrf, dtrtri
 
 from .._core.jit import kernel
 from .._core.typing import Array
@@ -97,6 +97,37 @@ def solve_minimum_norm(matrix: Array, rhs: Array) -> Array:
         solution[basic] -= mix @ moved
         solution[spare] = moved
     return solution
+
+
+def root_rows(matrix: Array, cross: Array) -> tuple[Array, Array]:
+    """As few rows R and Y as give ``R.T @ R = matrix`` and ``R.T @ Y = cross``."""
+    scaled, scale = _unit_diagonal(matrix)
+    factor, order, rank, _ = dpstrf(scaled.T, tol=10 * SINGULAR, overwrite_a=True)
+    rows, basic = np.empty((rank, len(matrix))), order[:rank] - 1
+    rows[:, order - 1] = np.triu(factor[:rank])
+    rhs = cross[basic] / scale[basic, None]
+    return rows * scale, solve_triangular(factor[:rank, :rank], rhs, trans="T", check_finite=False)
+
+
+def inverse_root(matrix: Array, units: Array) -> tuple[Array, Array, float]:
+    """Rows R for which ``R.T @ R`` inverts a matrix, its null vectors, and its log determinant.
+
+    If it is singular, the determinant leaves the zero eigenvalues out, and the inverse gives the
+    solutions that are smallest once multiplied by `units`.
+    """
+    scaled, scale = _unit_diagonal(matrix)
+    log_scale = 2 * np.log(scale).sum()
+    lower, failed = dpotrf(scaled, lower=True)
+    if not failed and dpocon(lower, np.linalg.norm(scaled, 1), uplo="L")[0] > 10 * SINGULAR:
+        log_det = log_scale + 2 * np.log(lower.diagonal()).sum()
+        return dtrtri(lower, lower=True)[0] / scale, np.empty((0, len(scale))), log_det
+    values, vectors = np.linalg.eigh(scaled)
+    flat = values <= SINGULAR * max(values[-1], 1)
+    null, root = vectors.T[flat] / scale, (vectors[:, ~flat] / np.sqrt(values[~flat])).T / scale
+    if flat.any():
+        root -= np.linalg.lstsq((null * units).T, (root * units).T)[0].T @ null
+        log_scale += 2 * np.log(np.abs(np.linalg.qr(null.T, mode="r").diagonal())).sum()
+    return root, null, log_scale + np.log(values[~flat]).sum()
 
 
 def null_space(matrix: Array) -> tuple[Array, Array]:

@@ -1,4 +1,4 @@
-"""What fitted linear classifiers share: outputs from ``coef_``, and names for the weights."""
+"""What fitted linear models share: outputs from ``coef_``, and names for the weights."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -9,19 +9,27 @@ from sklearn.base import ClassifierMixin
 
 from .._core.base import Estimator
 from .._core.blocks import map_blocks
+from .._core.checks import check_choice
 from .._core.counts import sum_slots
 from .._core.products import SparseBlock, as_block
+from .._core.schema import Schema
 from .._core.simd import softmax_columns
 from .._core.table import Table
 from .._core.typing import Array
-from ..priors import WEIGHT_PRIORS
+from ..priors import WEIGHT_PRIORS, Terms
 from .layout import Layout
 
 
-class LinearClassifier(ClassifierMixin, Estimator):
+def standardizes(standardize: Any, terms: Terms, schema: Schema) -> bool:
+    """What the parameter `standardize` means for this prior and these columns."""
+    if check_choice(standardize, "standardize", ("auto", True, False)) == "auto":
+        return terms.sparse is not None and len(schema.categorical) > 0
+    return bool(standardize)
+
+
+class LinearModel(Estimator):
     _named_priors: ClassVar = WEIGHT_PRIORS
 
-    classes_: Array
     coef_: Array
     intercept_: Array
     _weights: dict[str, Array]  # the fitted Layout, as plain data
@@ -48,14 +56,14 @@ class LinearClassifier(ClassifierMixin, Estimator):
     def feature_importances_(self) -> Array:
         """The norm of each input column's weights, over its levels and the classes."""
         columns = np.arange(self._schema.n_columns)
-        norms = np.hypot.reduce(np.abs(self.coef_), axis=0)
+        norms = np.hypot.reduce(np.abs(np.atleast_2d(self.coef_)), axis=0)
         return np.hypot.reduceat(norms, self._layout.column.searchsorted(columns))
 
     @property
     def selected_features_(self) -> Array:
         """The input columns with a weight other than 0: names for a frame, else positions."""
         names = self._schema.names
-        used = np.unique(self._layout.column[self.coef_.any(axis=0)])
+        used = np.unique(self._layout.column[np.atleast_2d(self.coef_).any(axis=0)])
         return used if names is None else np.fromiter(names, object, len(names))[used]
 
     def _outputs(
@@ -91,6 +99,10 @@ class LinearClassifier(ClassifierMixin, Estimator):
 
         map_blocks(fill, table.blocks(len(coef)))
         return out
+
+
+class LinearClassifier(ClassifierMixin, LinearModel):
+    classes_: Array
 
     def decision_function(self, X: Any) -> Array:
         """The linear outputs.

@@ -4,10 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._core.blas import matmul
 from .._core.typing import Array
 from .algebra import conjugate_gradients, solve_semidefinite
 from .descent import sparse_step
 from .design import Block
+from .losses import Softmax
 from .problem import Point, Problem
 
 
@@ -19,6 +21,7 @@ class DenseModel:
         self.hessian = hessian
         self.exact = exact
         self.n_updates = 0
+        self.accuracy = 1e-5  # of a sparse step far from the optimum
         # Nothing changes when all classes shift alike in a column without a prior. Some curvature
         # that way keeps rounding error in the gradient from growing into steps.
         n_outputs, size = problem.shape
@@ -37,7 +40,7 @@ class DenseModel:
                 point.prior_curvature, point.theta.shape
             ).ravel()
         if penalty.is_sparse:
-            limits = 100 * target, 1e-15 * point.value
+            limits = 100 * target, 1e-15 * point.value, self.accuracy
             return sparse_step(hessian, point.gradient, point.theta, penalty, *limits)
         step = solve_semidefinite(hessian, -point.gradient.ravel())
         return step.reshape(point.theta.shape), True
@@ -50,7 +53,7 @@ class DenseModel:
         seen, expected = step @ change, step @ image
         if seen > 1e-8 * expected > 0:
             vectors = np.array([change / np.sqrt(seen), image / np.sqrt(expected)])
-            self.hessian += (vectors.T * [1, -1]) @ vectors
+            matmul(np.ascontiguousarray(vectors.T * [1, -1]), vectors, self.hessian, 1.0)
         self.exact = False
         self.n_updates += 1
 
@@ -109,7 +112,7 @@ class ProductModel:
 
     def _precondition(self) -> Callable[[Array], Array]:
         inverse = 1 / self.diagonal
-        if len(inverse) == 1:
+        if not isinstance(self.problem.loss, Softmax):
             return lambda residual: residual * inverse
         # The loss ignores a shift common to all classes, so only the prior curves that way.
         shared = np.broadcast_to(self.prior_curvature, inverse.shape).mean(axis=0)

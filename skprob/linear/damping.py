@@ -55,9 +55,7 @@ class Damping:
 
     def _loss_metric(self) -> Array:
         """The diagonal of the loss's Hessian when all weights are 0."""
-        totals = self.problem.class_totals
-        variance = (totals * (1 - totals / totals.sum())).mean()
-        return variance * self.problem.design.column_scales() ** 2
+        return self.problem.null_curvature * self.problem.design.column_scales() ** 2
 
     def _prior_metric(self, point: Point) -> Array:
         """The prior's mean curvature between 0 and each weight."""

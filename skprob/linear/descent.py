@@ -22,11 +22,12 @@ def sparse_step(
     penalty: Penalty,
     exact_below: float,
     negligible: float,
+    accuracy: float,
 ) -> tuple[Array, bool]:
     """Minimise ``gradient @ d + d @ hessian @ d / 2 + sparse penalty(theta + d)`` over d.
 
     Returns d and whether it is accurate. A step that gains more than `exact_below` may be
-    approximate, and `negligible` gains are not pursued.
+    approximate, ending when a sweep adds the share `accuracy`. `negligible` gains are not pursued.
     """
     n_outputs = len(theta)
     l1, group = np.tile(penalty.l1, n_outputs), np.tile(penalty.group, n_outputs)
@@ -38,12 +39,13 @@ def sparse_step(
     for _ in range(_MAX_ROUNDS):
         n_sweeps = 10 + np.count_nonzero(x) // 8  # about the price of a Newton step
         gain, last = _sweeps(
-            hessian, slope, x, l1, members, starts, penalty.norm_weight, n_sweeps, total, work
-        )
+            hessian, slope, x, l1, members, starts, penalty.norm_weight,
+            n_sweeps, total, accuracy / 10, work,
+        )  # fmt: skip
         total += gain
         if not np.isfinite(total):
             break
-        if last <= 1e-5 * total and total > exact_below:
+        if last <= accuracy * total and total > exact_below:
             return x.reshape(theta.shape) - theta, True
         newton_gain = _Support(hessian, slope, x, l1, group, penalty).descend()
         total += newton_gain
@@ -225,6 +227,7 @@ def _sweeps(
     norm_weight: Array,
     n_sweeps: int,
     earlier: float,
+    accuracy: float,
     work: Array,
 ) -> tuple[float, float]:
     """Update each group in turn. Returns the total gain and that of the last sweep."""
@@ -259,6 +262,6 @@ def _sweeps(
             if difference != 0.0:
                 gain += norm_weight[g] * difference / (np.sqrt(before) + np.sqrt(after))
         total += gain
-        if gain <= 1e-6 * (total + earlier):
+        if gain <= accuracy * (total + earlier):
             break
     return total, gain

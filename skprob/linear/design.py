@@ -90,8 +90,7 @@ class Design:
 
         design.factor[0], design.factor[1:] = intercept, design.spread > 0
         if standardize:
-            scaled = layout.numeric[deviation[layout.numeric] > 0]
-            design.factor[1 + scaled] /= deviation[scaled]
+            design.factor[1:] /= layout.units(variance)
         if intercept:
             design.mean = design.offset = mean
             # A constant column drops out of every product, unless its square overflows first.
@@ -179,6 +178,11 @@ class Design:
         if self.dense:
             matrix.flags.writeable = False
         return replace(self, source=matrix, n_rows=len(rows))
+
+    def worth_taking(self, n_columns: int) -> bool:
+        """Whether a copy of so many columns saves enough time, and fits in the memory allowed."""
+        share = n_columns / self.size
+        return share <= 0.7 and not (self.dense and (share - 0.125) * self.nbytes > COPY_BYTES)
 
     def take_columns(self, kept: Array) -> "Design":
         """The intercept and some columns of X, given as increasing positions in theta."""

@@ -41,7 +41,7 @@ class Layout:
         )[0]
         has_weight = counts > 0
         for start, levels in zip(starts, schema.levels):
-            if levels.dtype == bool and len(levels) == 2:
+            if levels.dtype == bool and len(levels) == 2 and has_weight[start + 1]:
                 has_weight[start] = False
         owners = np.concatenate(
             [schema.numeric, schema.categorical.repeat(np.diff(starts))[has_weight]]
@@ -56,6 +56,13 @@ class Layout:
     def widths(self) -> Array:
         """The number of weights of each input column."""
         return np.bincount(self.column)
+
+    def units(self, variance: Array) -> Array:
+        """What standardising divides each column by: 1 for indicators and constants."""
+        units = np.ones(len(self.column))
+        scaled = self.numeric[variance[self.numeric] > 0]
+        units[scaled] = np.sqrt(variance[scaled])
+        return units
 
     def names(self, schema: Schema) -> Array:
         names = np.array(schema.all_names(), dtype=object)[self.column]

@@ -10,12 +10,23 @@ from sklearn.utils.metaestimators import available_if
 
 from .._core.base import atomic_fit
 from .._core.checks import check_choice, check_number
-from .._core.schema import Schema
-from .._core.targets import read_labels
+from .._core.reading import Input
+from .._core.table import Table
+from .._core.targets import Labels, read_labels
 from .._core.typing import Array
-from ..priors import GaussianPrior
-from .base import LinearClassifier
-from .scatter import Scatter, measure_scatter
+from ..priors import Terms, weight_terms
+from .base import LinearClassifier, standardizes
+from .design import Design
+from .layout import Layout
+from .penalty import Penalty
+from .scatter import Scatter, measure_means, measure_scatter
+from .solver import solve
+from .squares import SquaresProblem, gaussian_terms
+
+_TOL, _MAX_ITER = 1e-10, 500
+
+# The scatter, each class's discriminant, coef_, the outputs at the mean row, and convergence.
+_Fitted = tuple[Scatter, Array, Array, Array, bool]
 
 
 def _has_probabilities(model: "LeastSquaresClassifier") -> bool:
@@ -38,10 +49,15 @@ class LeastSquaresClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
 
         "one_hot" regresses each class's indicator on ``X`` (+1 and -1 for two classes), taking
         the smallest weights if several fit equally well. It has no ``predict_proba``.
-    prior : "gaussian", "flat" or GaussianPrior, default="gaussian"
-        The prior on each row of ``coef_``.
+    prior : str or prior object, default="gaussian"
+        As in :class:`MAPLinearRegression`. A Gaussian prior is on each row of ``coef_``. Any
+        other is on the regression of the coded labels, and "fisher" is then the discriminant
+        analysis of that regression's outputs, so it uses the same columns.
     alpha : float, default=0.0
-        Multiplies the prior's precision, as in ridge regression.
+        Multiplies the penalty, as in ridge regression.
+    standardize : "auto" or bool, default="auto"
+        Whether the prior is on the weights of numeric columns scaled to unit variance. "auto"
+        does so under a sparse prior when ``X`` has a categorical column.
     categorical_features : "from_dtype", or names, positions or mask, default="from_dtype"
         Columns that are categories, besides the string, categorical and boolean ones.
 
@@ -57,7 +73,7 @@ class LeastSquaresClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
     explained_variance_ratio_ : ndarray of shape (n_directions,)
         Each direction's share of the variance between classes.
     converged_ : bool
-        False, with a warning, only if the iterations used beyond 4096 weights fell short.
+        False, with a warning, if an iterative solve fell short.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
 
@@ -79,11 +95,13 @@ class LeastSquaresClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
         *,
         prior: Any = "gaussian",
         alpha: float = 0.0,
+        standardize: bool | str = "auto",
         categorical_features: Any = "from_dtype",
     ) -> None:
         self.coding = coding
         self.prior = prior
         self.alpha = alpha
+        self.standardize = standardize
         self.categorical_features = categorical_features
 
     @atomic_fit
@@ -107,21 +125,16 @@ class LeastSquaresClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
         self.classes_, labels, keep = read_labels(y, sample_weight, data.n_rows)
         table = self._fit_table(data, self.categorical_features, keep)
         layout = self._fit_layout(table, labels.weights)
-        mean, precision = _gaussian(self.prior, table.schema)
-        ridge = alpha * precision[layout.column]
-        prior_mean = np.where(ridge > 0, mean[layout.column], 0.0)
-        scatter = measure_scatter(table, layout, labels, len(self.classes_))
-
-        # One solve gives each class's discriminant and, in the last row, the prior mean's pull.
-        rhs = np.vstack([scatter.totals.sum() * scatter.deviations, ridge * prior_mean])
-        solution, converged = scatter.solve_within(ridge, rhs)
-        discriminants, pull = solution[:-1], solution[-1]
-        if self.coding == "fisher":
-            coef, at_mean = _log_odds(scatter, discriminants, pull)
+        terms = weight_terms(self.prior, table.schema, layout.widths())
+        standardize = standardizes(self.standardize, terms, table.schema)
+        gaussian = gaussian_terms(self.prior, alpha, table.schema, layout)
+        if gaussian is None:
+            fitted = self._fit_by_steps(table, labels, terms, alpha, standardize)
         else:
-            coef, at_mean, regressed = _regression(scatter, ridge, prior_mean)
-            converged &= regressed
-        self.coef_ = np.where(scatter.varying, coef, prior_mean)
+            fitted = self._fit_directly(
+                table, labels, gaussian[0], alpha * gaussian[1], standardize
+            )
+        scatter, discriminants, self.coef_, at_mean, converged = fitted
         self.intercept_ = at_mean - self.coef_ @ scatter.mean
         self.means_ = scatter.mean + scatter.deviations
         self.scalings_, self.explained_variance_ratio_ = _directions(scatter, discriminants)
@@ -130,12 +143,64 @@ class LeastSquaresClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
         self.converged_ = converged
         if not converged:
             warnings.warn(
-                "Conjugate gradients did not converge, because columns of X nearly repeat "
-                "others. Raise alpha.",
+                "The solve did not converge, because columns of X nearly repeat others. "
+                " Raise alpha.",
                 ConvergenceWarning,
                 stacklevel=3,
             )
         return self
+
+    def _fit_directly(
+        self, table: Table, labels: Labels, mean: Array, ridge: Array, standardize: bool
+    ) -> _Fitted:
+        layout = self._layout
+        scatter = measure_scatter(table, layout, labels, len(self.classes_))
+        if standardize:
+            units = layout.units(scatter.squares / scatter.totals.sum())
+            mean, ridge = mean / units, ridge * units**2
+
+        # One solve gives each class's discriminant and, in the last row, the prior mean's pull.
+        rhs = np.vstack([scatter.totals.sum() * scatter.deviations, ridge * mean])
+        solution, converged = scatter.solve_within(ridge, rhs)
+        discriminants, pull = solution[:-1], solution[-1]
+        if self.coding == "fisher":
+            coef, at_mean = _log_odds(scatter, discriminants, pull)
+        else:
+            coef, at_mean, regressed = _regression(scatter, ridge, mean)
+            converged &= regressed
+        return scatter, discriminants, np.where(scatter.varying, coef, mean), at_mean, converged
+
+    def _fit_by_steps(
+        self, table: Table, labels: Labels, terms: Terms, alpha: float, standardize: bool
+    ) -> _Fitted:
+        layout, weights = self._layout, labels.weights
+        design = Design.build(table, layout, weights, intercept=True, standardize=standardize)
+        scatter = measure_means(design, labels, len(self.classes_))
+        shares = scatter.totals / scatter.totals.sum()
+        codes = _one_hot_codes(len(shares)) if self.coding == "one_hot" else _fisher_codes(shares)
+        penalty = Penalty.build(terms, layout.column, alpha)
+        problem = SquaresProblem.build(design, codes.T[labels.codes], weights, penalty)
+        solution = solve(problem, None, _TOL, _MAX_ITER)
+        coef, at_mean = design.coefficients(solution.theta)[0], codes @ shares
+        discriminants = self._discriminants_in_span(table, labels, scatter, coef)
+        if self.coding == "fisher":
+            coef, at_mean = _log_odds(scatter, discriminants, np.zeros(coef.shape[1]))
+        return scatter, discriminants, coef, at_mean, solution.converged
+
+    def _discriminants_in_span(
+        self, table: Table, labels: Labels, scatter: Scatter, coef: Array
+    ) -> Array:
+        """Each class's discriminant among the combinations of the rows of `coef`."""
+        mixes, sizes, _ = np.linalg.svd(coef * np.sqrt(scatter.squares), full_matrices=False)
+        basis = mixes.T[sizes > 1e-5 * sizes[0]] @ (coef * scatter.varying)
+        if not len(basis):
+            return np.zeros_like(scatter.deviations)
+        scores = self._outputs(table, basis, -basis @ scatter.mean, np.asarray, len(basis))
+        projected = Input(scores, accept_sparse=False).fit_table(None, None)
+        layout = Layout.learn(projected, labels.weights)
+        inner = measure_scatter(projected, layout, labels, len(scatter.totals))
+        rhs = inner.totals.sum() * inner.deviations
+        return inner.solve_within(np.zeros(len(basis)), rhs).weights @ basis
 
     def transform(self, X: Any) -> Array:
         """Project on Fisher's directions, whatever the coding.
@@ -166,16 +231,17 @@ class LeastSquaresClassifier(ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
         return self._proba(X, log=True)
 
 
-def _gaussian(prior: Any, schema: Schema) -> tuple[Array, Array]:
-    """The prior's mean and precision for each input column."""
-    if isinstance(prior, str) and prior in ("gaussian", "flat"):
-        prior = GaussianPrior(scale=1 if prior == "gaussian" else np.inf)
-    if not isinstance(prior, GaussianPrior):
-        raise ValueError(
-            f"prior must be 'gaussian', 'flat' or a GaussianPrior, not {prior!r}. "
-            "MAPLogisticRegression takes the other priors on weights."
-        )
-    return prior.mean_and_precision(schema)
+def _one_hot_codes(n_classes: int) -> Array:
+    """The target of each output (rows) for each class (columns)."""
+    return np.array([[-1.0, 1.0]]) if n_classes == 2 else np.eye(n_classes)
+
+
+def _fisher_codes(shares: Array) -> Array:
+    """As `_one_hot_codes`. Beyond two classes, a rotation of the optimal scores that treats
+    all classes alike."""
+    if len(shares) == 2:
+        return np.array([[-1, 1] / shares])
+    return (np.eye(len(shares)) - shares[:, None]) / np.sqrt(shares)[:, None]
 
 
 def _log_odds(scatter: Scatter, discriminants: Array, pull: Array) -> tuple[Array, Array]:
@@ -191,7 +257,7 @@ def _log_odds(scatter: Scatter, discriminants: Array, pull: Array) -> tuple[Arra
 def _regression(scatter: Scatter, ridge: Array, prior_mean: Array) -> tuple[Array, Array, bool]:
     """The weights of 1-of-K regression, its outputs at the mean row, and whether it converged."""
     totals = scatter.totals
-    targets = np.array([[-1.0, 1.0]]) if len(totals) == 2 else np.eye(len(totals))
+    targets = _one_hot_codes(len(totals))
     rhs = (targets * totals) @ scatter.deviations + ridge * prior_mean
     coef, converged = scatter.solve_total(ridge, rhs)
     return coef, targets @ totals / totals.sum(), converged

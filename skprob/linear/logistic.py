@@ -1,24 +1,135 @@
 """Logistic regression with a prior on the weights."""
 
 import warnings
+from copy import copy, deepcopy
 from typing import Any, Self
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._core.base import atomic_fit
+from .._core.blocks import serial_blas
 from .._core.checks import check_choice, check_count, check_number
-from .._core.targets import read_labels
+from .._core.table import Table
+from .._core.targets import Labels, read_labels
 from .._core.typing import Array
 from ..priors import weight_terms
-from .base import LinearClassifier
+from .base import LinearClassifier, standardizes
 from .design import Design
-from .losses import Logistic, Loss, Softmax
+from .layout import Layout
+from .losses import class_loss
 from .penalty import Penalty, intercept_penalty
+from .posterior import LogisticPosterior, check_training_data, require_smooth
 from .problem import Problem
 from .solver import Solution, solve
 
 
-class MAPLogisticRegression(LinearClassifier):
+class LogisticModel(LinearClassifier):
+    """What logistic regression is, however its alpha is chosen."""
+
+    prior: Any
+    intercept_prior: Any
+    standardize: bool | str
+    categorical_features: Any
+    fit_intercept: bool
+    class_weight: Any
+    tol: float
+    max_iter: int
+
+    def _limits(self) -> tuple[float, int]:
+        return check_number(self.tol, "tol"), check_count(self.max_iter, "max_iter")
+
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[Table, Labels, Array | None]:
+        """Learn the columns and classes. Returns the rows that count, and their positions."""
+        if (
+            not check_choice(self.fit_intercept, "fit_intercept")
+            and self.intercept_prior is not None
+        ):
+            raise ValueError("intercept_prior needs an intercept, but fit_intercept is False.")
+        data = self._open(X, reset=True)
+        self.classes_, labels, keep = read_labels(y, sample_weight, data.n_rows, self.class_weight)
+        table = self._fit_table(data, self.categorical_features, keep)
+        self._fit_layout(table, labels.weights)
+        return table, labels, keep
+
+    def _problem(
+        self, table: Table, layout: Layout, labels: Labels, n_classes: int, alpha: float
+    ) -> Problem:
+        terms = weight_terms(self.prior, table.schema, layout.widths())
+        standardize = standardizes(self.standardize, terms, table.schema)
+        loss = class_loss(n_classes)
+        on_intercept = intercept_penalty(self.intercept_prior, loss)
+        design = Design.build(
+            table, layout, labels.weights, intercept=self.fit_intercept, standardize=standardize
+        )
+        return Problem(
+            design, labels, loss, Penalty.build(terms, layout.column, alpha), on_intercept
+        )
+
+    def _store(self, problem: Problem, solution: Solution, alpha: float) -> None:
+        self.coef_, self.intercept_ = problem.design.coefficients(solution.theta)
+        self.objective_ = solution.objective
+        self.n_iter_ = solution.n_iter
+        self.converged_ = solution.converged
+        self._fitted_alpha = alpha
+        if not solution.converged:
+            warnings.warn(self._failure(solution), ConvergenceWarning, stacklevel=4)
+
+    def _failure(self, solution: Solution) -> str:
+        if len(solution.separating):
+            columns = self._schema.describe(dict.fromkeys(self._layout.column[solution.separating]))
+            return (
+                f"No optimum exists: the classes are separated along {columns}, where there is no "
+                "prior, so those weights grow without bound. Use a proper prior, such as "
+                'prior="beta".'
+            )
+        if solution.n_iter >= self.max_iter:
+            return f"The fit did not converge in max_iter={self.max_iter} steps. Raise max_iter."
+        return (
+            f"Rounding error stopped the fit short of tol={self.tol}. Use a stronger prior, "
+            "a larger tol, or drop columns that nearly repeat others."
+        )
+
+    def predict_proba(self, X: Any) -> Array:
+        """Class probabilities, of shape (n_samples, n_classes)."""
+        return self._proba(X, log=False)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Log class probabilities, of shape (n_samples, n_classes)."""
+        return self._proba(X, log=True)
+
+    def posterior(self, X: Any, y: Any, sample_weight: Any = None) -> LogisticPosterior:
+        """The uncertainty of the fit: covariance, evidence, intervals and a summary table.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            The training data, which the model does not keep. Other data is an error.
+
+        Returns
+        -------
+        LogisticPosterior
+        """
+        self._table(X)  # checks the columns
+        twin = copy(self)
+        with serial_blas():
+            table, labels, _ = twin._read(X, y, sample_weight)
+            layout, n_classes = twin._layout, len(twin.classes_)
+            problem = twin._problem(table, layout, labels, n_classes, self._fitted_alpha)
+            require_smooth(problem.penalty)
+            if not self.converged_:
+                raise ValueError(
+                    "The fit did not reach a mode, so there is no posterior to describe. "
+                    'If the classes are separated, use a proper prior such as prior="beta".'
+                )
+            same = np.array_equal(twin.classes_, self.classes_)
+            point = check_training_data(
+                problem, self.coef_, self.intercept_, self.objective_, same_shape=same
+            )
+            return LogisticPosterior(deepcopy(self), problem, point)
+
+
+class MAPLogisticRegression(LogisticModel):
     """Logistic regression at the mode of the posterior.
 
     Minimises ``sum_i weight_i * logloss_i + alpha * penalty(W) + intercept penalty``. Two
@@ -112,62 +223,12 @@ class MAPLogisticRegression(LinearClassifier):
         -------
         self
         """
-        tol, max_iter = check_number(self.tol, "tol"), check_count(self.max_iter, "max_iter")
+        alpha, limits = check_number(self.alpha, "alpha"), self._limits()
         warm = check_choice(self.warm_start, "warm_start") and self.__sklearn_is_fitted__()
-        problem = self._problem(X, y, sample_weight)
+        table, labels, _ = self._read(X, y, sample_weight)
+        problem = self._problem(table, self._layout, labels, len(self.classes_), alpha)
         start = None
         if warm and self.coef_.shape == (problem.shape[0], problem.shape[1] - 1):
             start = problem.design.parameters(self.coef_, self.intercept_)
-        solution = solve(problem, start, tol, max_iter)
-        self.coef_, self.intercept_ = problem.design.coefficients(solution.theta)
-        self.objective_ = solution.objective
-        self.n_iter_ = solution.n_iter
-        self.converged_ = solution.converged
-        if not solution.converged:
-            warnings.warn(self._failure(solution), ConvergenceWarning, stacklevel=3)
+        self._store(problem, solve(problem, start, *limits), alpha)
         return self
-
-    def _problem(self, X: Any, y: Any, sample_weight: Any) -> Problem:
-        alpha = check_number(self.alpha, "alpha")
-        standardize = check_choice(self.standardize, "standardize", ("auto", True, False))
-        intercept = check_choice(self.fit_intercept, "fit_intercept")
-        if self.intercept_prior is not None and not intercept:
-            raise ValueError("intercept_prior needs an intercept, but fit_intercept is False.")
-        data = self._open(X, reset=True)
-        self.classes_, labels, keep = read_labels(y, sample_weight, data.n_rows, self.class_weight)
-        table = self._fit_table(data, self.categorical_features, keep)
-        layout = self._fit_layout(table, labels.weights)
-        terms = weight_terms(self.prior, table.schema, layout.widths())
-        if standardize == "auto":
-            standardize = terms.sparse is not None and len(table.schema.categorical) > 0
-        loss: Loss = Logistic() if len(self.classes_) == 2 else Softmax(len(self.classes_))
-        on_intercept = intercept_penalty(self.intercept_prior, loss)
-        design = Design.build(
-            table, layout, labels.weights, intercept=intercept, standardize=standardize
-        )
-        return Problem(
-            design, labels, loss, Penalty.build(terms, layout.column, alpha), on_intercept
-        )
-
-    def _failure(self, solution: Solution) -> str:
-        if len(solution.separating):
-            columns = self._schema.describe(dict.fromkeys(self._layout.column[solution.separating]))
-            return (
-                f"No optimum exists: the classes are separated along {columns}, where there is no "
-                "prior, so those weights grow without bound. Use a proper prior, such as "
-                'prior="beta".'
-            )
-        if solution.n_iter >= self.max_iter:
-            return f"The fit did not converge in max_iter={self.max_iter} steps. Raise max_iter."
-        return (
-            f"Rounding error stopped the fit short of tol={self.tol}. Use a stronger prior, "
-            "a larger tol, or drop columns that nearly repeat others."
-        )
-
-    def predict_proba(self, X: Any) -> Array:
-        """Class probabilities, of shape (n_samples, n_classes)."""
-        return self._proba(X, log=False)
-
-    def predict_log_proba(self, X: Any) -> Array:
-        """Log class probabilities, of shape (n_samples, n_classes)."""
-        return self._proba(X, log=True)

@@ -99,7 +99,41 @@ class Softmax:
         return change
 
 
+@dataclass
+class Squared:
+    """Half the squared error. The labels' codes are the targets, of shape (rows, outputs)."""
+
+    n_outputs: int
+    n_classes = 0
+    n_grams = 1
+
+    def evaluate(self, eta: Array, labels: Labels) -> float:
+        residuals = eta - labels.codes.T
+        np.multiply(residuals, labels.weights, out=eta)
+        return float(np.vdot(eta, residuals)) / 2
+
+    def state(self, eta: Array) -> Array:
+        return np.empty(0)
+
+    def gram_weights(self, state: Array, weights: Array) -> Array:
+        return weights[None]
+
+    def assemble(self, grams: Array) -> Array:
+        return np.kron(np.eye(self.n_outputs), grams[0])
+
+    def diagonal(self, state: Array, weights: Array) -> Array:
+        return np.tile(weights, (self.n_outputs, 1))
+
+    def apply(self, state: Array, weights: Array, change: Array) -> Array:
+        change *= weights
+        return change
+
+
 Loss = Logistic | Softmax
+
+
+def class_loss(n_classes: int) -> Loss:
+    return Logistic() if n_classes == 2 else Softmax(n_classes)
 
 
 @kernel

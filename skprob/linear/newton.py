@@ -97,8 +97,7 @@ def minimize(
         model = models.at(damped)
         target = max(tol, 1e-14) * point.value
         step, accurate = model.step(damped, np.inf if polish else target)
-        descent = -float(np.vdot(point.gradient, step))
-        descent -= problem.penalty.sparse_change(point.theta, step)
+        descent = problem.descent(point, step)
         gap = descent / 2
 
         # A small gap proves little unless it is falling fast: a far outlier, or a stale Hessian,
@@ -121,7 +120,7 @@ def minimize(
         if done and not polish and isinstance(model, DenseModel) and not rough:
             return Result(point, n_iter, True, model)
 
-        new, length = _search(problem, point, step, descent, 40 if model.exact and not done else 1)
+        new, length = search(problem, point, step, descent, 40 if model.exact and not done else 1)
         if done and new is not None and gap > max(strict, floor) and not rough:
             done = point.value - new.value <= 1.1 * gap  # or curvature is fading along the step
         if done:
@@ -143,7 +142,7 @@ def minimize(
     return Result(point, max_iter, False, None)
 
 
-def _search(
+def search(
     problem: Problem, point: Point, step: Array, descent: float, n_tries: int
 ) -> tuple[Point | None, float]:
     """Backtrack until the objective falls enough, allowing for its rounding error.

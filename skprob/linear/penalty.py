@@ -46,6 +46,16 @@ class Penalty:
             penalty.norm_weight = np.concatenate([[0.0], alpha * terms.sparse.norm_weight])
         return penalty
 
+    def times(self, factor: float) -> "Penalty":
+        return Penalty(
+            self.function,
+            self.parameters,
+            factor * self.strength,
+            factor * self.l1,
+            self.group,
+            factor * self.norm_weight,
+        )
+
     def take(self, kept: Array) -> "Penalty":
         """The penalty on some columns, which make up whole groups."""
         groups, group = np.unique(self.group[kept], return_inverse=True)
@@ -74,6 +84,13 @@ class Penalty:
     @cached_property
     def free(self) -> Array:
         return (self.strength == 0) & ~self.kinked
+
+    @cached_property
+    def never_zero(self) -> Array:
+        """The groups with a column that the penalty does not hold at 0."""
+        groups = np.zeros(len(self.norm_weight), dtype=bool)
+        groups[self.group[~self.kinked]] = True
+        return groups
 
     def smooth(self, theta: Array) -> tuple[float, Any, Any]:
         """The smooth term's value, gradient and (diagonal) Hessian."""

@@ -1,5 +1,6 @@
 """The objective ``sum_i weight_i * loss_i + penalty``, and the cost of its derivatives."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,7 +10,6 @@ import numpy as np
 from .._core.targets import Labels
 from .._core.typing import Array
 from .design import Block, Design
-from .losses import Loss
 from .penalty import InterceptPenalty, Penalty
 
 
@@ -25,7 +25,7 @@ class Point(NamedTuple):
 class Problem:
     design: Design
     labels: Labels
-    loss: Loss
+    loss: Any  # a Loss, or Squared in the subclass for regression
     penalty: Penalty
     intercept_penalty: InterceptPenalty | None
 
@@ -48,6 +48,12 @@ class Problem:
         return totals @ np.log(totals.sum() / totals)
 
     @cached_property
+    def null_curvature(self) -> float:
+        """The loss's curvature in one intercept when all weights are 0."""
+        totals = self.class_totals
+        return (totals * (1 - totals / totals.sum())).mean()
+
+    @cached_property
     def shiftable(self) -> Array:
         """The columns in which adding a constant to all of a softmax's rows changes nothing."""
         free = self.penalty.free.copy()
@@ -55,6 +61,12 @@ class Problem:
             hessian = self.intercept_penalty(np.zeros(self.loss.n_outputs))[2]
             free[0] = hessian.sum() <= 1e-12 * hessian.trace()
         return free
+
+    def times(self, alpha: float) -> "Problem":
+        """The same rows under `alpha` times the penalty, keeping what is known about them."""
+        problem = copy(self)
+        problem.penalty = self.penalty.times(alpha)
+        return problem
 
     def start(self) -> Array:
         theta = np.zeros(self.shape)
@@ -68,6 +80,10 @@ class Problem:
         """
         largest = np.abs(step * self.design.column_scales()).max()
         return bool(largest * np.sqrt(self.class_totals.sum() / self.labels.weights.min()) > 0.2)
+
+    def descent(self, point: Point, step: Array) -> float:
+        """The gain that the gradient promises for a step: twice a Newton model's gain."""
+        return -float(np.vdot(point.gradient, step)) - self.penalty.sparse_change(point.theta, step)
 
     def evaluate(self, theta: Array) -> Point:
         """One pass over the rows."""
@@ -124,7 +140,11 @@ class Problem:
         codes, weights = self.labels
         totals = self.class_totals
         rate = 0.5 * n_rows * (1 / totals.sum() + 1 / (len(totals) * totals))
-        chance = weights * rate.take(codes)
+        return self._draw(weights * rate.take(codes))
+
+    def _draw(self, chance: Array) -> "Problem":
+        """Each row with its own chance, weighted by the inverse."""
+        codes, weights = self.labels
         rows = np.flatnonzero(np.random.default_rng(0).random(len(chance)) < chance)
         labels = Labels(codes[rows], weights[rows] / np.minimum(chance[rows], 1))
         design = self.design.take_rows(rows)

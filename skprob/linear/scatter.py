@@ -5,7 +5,7 @@ overall mean (*total*). It is a matrix, from one pass over the rows, while such 
 affordable, and is otherwise known only through its products with vectors.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -63,6 +63,30 @@ def measure_scatter(table: Table, layout: Layout, labels: Labels, n_classes: int
     return _MatrixScatter.measure(table, layout, labels, n_classes)
 
 
+def measure_means(design: Design, labels: Labels, n_classes: int) -> Scatter:
+    """As `measure_scatter` without the matrix, from a centred design."""
+    return _ProductScatter.of(replace(design, factor=1.0 * (design.factor > 0)), labels, n_classes)
+
+
+def joint_scatter(
+    table: Table, layout: Layout, weights: Array, targets: Array
+) -> tuple[Array, Array]:
+    """The mean and scatter of the expanded columns followed by the targets, in one pass."""
+    labels = Labels(np.zeros(len(table), np.uint32), weights)
+    with np.errstate(invalid="ignore", over="ignore"):
+        moments = _class_moments(Expanded(table, layout), labels, 1, targets)
+        scatter = moments.scatter[0]
+    check_range(np.isfinite(scatter.diagonal()[: len(layout.column)]), table, layout)
+    return moments.mean[0], _settle(scatter, moments)
+
+
+def _settle(scatter: Array, moments: Moments) -> Array:
+    """Clear the columns whose scatter is only rounding error."""
+    settled = scatter.diagonal() <= _CANCELLED * moments.second[0].diagonal()
+    scatter[settled], scatter[:, settled] = 0, 0
+    return scatter
+
+
 @dataclass
 class _MatrixScatter(Scatter):
     within: Array
@@ -78,8 +102,7 @@ class _MatrixScatter(Scatter):
             deviations = means - centre
             between = totals @ deviations**2
             check_range(np.isfinite(within.diagonal() + between), table, layout)
-        settled = within.diagonal() <= _CANCELLED * moments.second[0].diagonal()
-        within[settled], within[:, settled] = 0, 0
+        within = _settle(within, moments)
         squares = within.diagonal() + between
         return cls(totals, moments.origin[0] + centre, deviations, squares, within)
 
@@ -108,11 +131,15 @@ class _MatrixScatter(Scatter):
         return Solved(weights, True)
 
 
-def _class_moments(source: Expanded, labels: Labels, n_classes: int) -> Moments:
+def _class_moments(
+    source: Expanded, labels: Labels, n_classes: int, extra: Array | None = None
+) -> Moments:
     """One pass, about each class's heaviest row, which cannot be far from the class's mean."""
     table, width = source.table, len(source.layout.column)
     masked = (np.where(labels.codes == k, labels.weights, 0.0) for k in range(n_classes))
-    origin = source[np.array([weights.argmax() for weights in masked])]
+    heaviest = np.array([weights.argmax() for weights in masked])
+    origin = source[heaviest]
+    more = np.empty((len(table), 0)) if extra is None else extra
     if source.dense:
         cells, origin = width, np.ascontiguousarray(origin)
     else:
@@ -120,18 +147,21 @@ def _class_moments(source: Expanded, labels: Labels, n_classes: int) -> Moments:
         probe = source[np.arange(0, len(table), -(-len(table) // _PROBE_ROWS))]
         filled = 2 * np.bincount(probe.indices, minlength=width) > probe.shape[0]
         cells, origin = 1 + probe.nnz / probe.shape[0], origin.toarray() * filled
+    origin = np.hstack([origin, more[heaviest]])
 
     def measure(rows: slice) -> Moments:
         moments = pooled_moments if source.dense else _sparse_pooled_moments
         with np.errstate(invalid="ignore", over="ignore"):
-            return moments(source[rows], labels.take(rows), origin)
+            return moments(source[rows], labels.take(rows), origin, more[rows])
 
     return map_blocks(measure, split_rows(len(table), cells, int(4 * width**2 / cells)))
 
 
-def _sparse_pooled_moments(matrix: Any, labels: Labels, origin: Array) -> Moments:
+def _sparse_pooled_moments(matrix: Any, labels: Labels, origin: Array, extra: Array) -> Moments:
     """As `pooled_moments`, for CSR rows and an origin that is mostly 0."""
     codes, weights = labels
+    if extra.shape[1]:
+        matrix = sparse.hstack([matrix, sparse.csr_array(extra)], format="csr")
     if origin.any():
         matrix = matrix - sparse.csr_array(origin)[codes]
     second = SparseBlock(matrix).grams(weights[None], np.zeros(origin.shape[1]))[:, 1:, 1:]
@@ -154,7 +184,10 @@ class _ProductScatter(Scatter):
     @classmethod
     def measure(cls, table: Table, layout: Layout, labels: Labels, n_classes: int) -> Scatter:
         design = Design.build(table, layout, labels.weights, intercept=True, standardize=False)
+        return cls.of(design, labels, n_classes)
 
+    @classmethod
+    def of(cls, design: Design, labels: Labels, n_classes: int) -> Scatter:
         def class_sums(rows: slice, block: Block) -> Array:
             return block.backward(_membership(labels.take(rows), n_classes).toarray())
 

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.table import COPY_BYTES
 from .._core.typing import Array
 from .newton import Result, first_point, minimize_tall
 from .problem import Problem
@@ -28,7 +27,9 @@ def solve(problem: Problem, theta: Array | None, tol: float, max_iter: int) -> S
         result = _solve_by_working_sets(problem, theta, tol, max_iter)
     else:
         result = minimize_tall(problem, theta, tol, max_iter)
-    theta, separating = examine(problem, result.point.theta, finished=result.converged)
+    theta, separating = result.point.theta, np.empty(0, np.intp)
+    if problem.loss.n_classes:
+        theta, separating = examine(problem, theta, finished=result.converged)
     converged = bool(result.converged) and not len(separating)
     return Solution(theta, float(result.point.value), result.n_iter, converged, separating)
 
@@ -39,8 +40,7 @@ def _solve_by_working_sets(
     """Solve on the groups that are nonzero or nearest to it, until all others pass optimality."""
     penalty, design = problem.penalty, problem.design
     point = first_point(problem, theta)
-    always = np.zeros(len(penalty.norm_weight), dtype=bool)
-    always[penalty.group[~penalty.kinked]] = True
+    always = penalty.never_zero
     chosen = np.zeros_like(always)
     n_iter, solved = 0, False
     for n_rounds in range(max_iter + 1):
@@ -60,8 +60,7 @@ def _solve_by_working_sets(
         candidates = np.argpartition(violation, -room)[-room:]
         chosen[candidates[violation[candidates] > -0.5]] = True
         kept = np.flatnonzero(chosen[penalty.group])
-        share = len(kept) / design.size
-        if share > 0.7 or (design.dense and (share - 0.125) * design.nbytes > COPY_BYTES):
+        if not design.worth_taking(len(kept)):
             result = minimize_tall(problem, point.theta, tol, max_iter - n_iter)
             result.n_iter += n_iter
             return result

@@ -189,7 +189,7 @@ def test_one_hot_has_no_probabilities():
     ("parameters", "message"),
     [
         ({"coding": "dummy"}, "coding must be one of"),
-        ({"prior": "laplace"}, "'flat' or a GaussianPrior, not 'laplace'"),
+        ({"prior": "cauchy"}, "prior must be one of"),
         ({"alpha": -1}, "alpha must be"),
     ],
 )

@@ -1,0 +1,53 @@
+"""Numeric targets, labels of known classes, and rows of ``X`` as the user gave them."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+
+from .reading import Input
+from .targets import _factor_labels
+from .typing import Array
+
+
+def read_targets(y: Any, n_rows: int) -> Array:
+    """`y` as finite floats, of shape (rows,) or (rows, targets)."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    targets = check_array(y, ensure_2d=False, dtype=np.float64, order="C", input_name="y")
+    if len(targets) != n_rows:
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {n_rows} and {len(targets)}."
+        )
+    if max(targets.max(), -targets.min()) > 1e100:
+        raise ValueError("y has numbers too large to square. Rescale them.")
+    return targets
+
+
+def label_array(y: Any) -> Array:
+    """Labels that have been checked already, as a flat array."""
+    cells = np.asarray(y).ravel()
+    if cells.dtype != object:
+        return cells
+    values, index = _factor_labels(cells)
+    return values[index]
+
+
+def encode_labels(y: Any, classes: Array, n_rows: int) -> Array:
+    """The position of each label among `classes`."""
+    values, index = _factor_labels(y)
+    if len(index) != n_rows:
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {n_rows} and {len(index)}."
+        )
+    position = {label: k for k, label in enumerate(classes.tolist())}
+    if unknown := [label for label in values.tolist() if label not in position]:
+        raise ValueError(f"y has {unknown}, but the classes are {classes.tolist()}.")
+    return np.array([position[label] for label in values.tolist()], np.uint32)[index]
+
+
+def take_rows(data: Input, rows: slice | Array) -> Any:
+    """Some rows, as a frame if ``X`` was one."""
+    if data.container == "numpy":
+        return data.native[rows]
+    return data.native.iloc[rows] if data.container == "pandas" else data.native[rows].to_native()

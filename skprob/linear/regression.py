@@ -1,0 +1,299 @@
+"""Linear regression with a prior on the weights."""
+
+import warnings
+from copy import copy, deepcopy
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+
+from .._core.base import atomic_fit
+from .._core.blocks import serial_blas
+from .._core.checks import check_choice, check_count, check_number
+from .._core.responses import read_targets
+from .._core.table import Table
+from .._core.targets import positive_rows, read_weights
+from .._core.typing import Array
+from ..priors import Terms, weight_terms
+from .algebra import MAX_DENSE, inverse_root
+from .base import LinearModel, standardizes
+from .design import Design
+from .evidence import Ridge
+from .penalty import Penalty
+from .posterior import SPARSE_REASON, RegressionPosterior, check_training_data, require_smooth
+from .scatter import joint_scatter
+from .solver import solve
+from .squares import SquaresProblem, gaussian_terms
+
+
+class MAPLinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
+    """Linear regression at the mode of the posterior: ridge, lasso, group lasso and others.
+
+    Minimises ``sum_i weight_i * residual_i**2 / 2 + alpha * penalty(w)``. Several targets are
+    fitted independently, except that a group lasso's groups span them all.
+
+    Parameters
+    ----------
+    prior : str or prior object, default="gaussian"
+        As in :class:`MAPLogisticRegression`.
+    alpha : "auto" or float, default="auto"
+        Multiplies the penalty. "auto" is 1, except under a Gaussian prior, where it maximises
+        each target's marginal likelihood.
+    standardize, categorical_features, fit_intercept
+        As in :class:`MAPLogisticRegression`.
+    tol : float, default=1e-10
+    max_iter : int, default=500
+        The limits of the iterative solver. Gaussian and flat priors on up to 4096 weights are
+        solved directly, from one pass over the rows.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_weights,) or (n_targets, n_weights)
+        In the units of ``X``, and named by ``coef_names_``.
+    intercept_ : float or ndarray of shape (n_targets,)
+    alpha_ : float or ndarray of shape (n_targets,)
+        The noise variance times the prior's precision.
+    noise_variance_ : float or ndarray of shape (n_targets,)
+    objective_ : float
+    converged_ : bool
+    n_iter_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from skprob import MAPLinearRegression
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> mean, std = MAPLinearRegression().fit(X, y).predict(X[:1], return_std=True)
+    >>> round(mean[0]), round(std[0])
+    (203, 55)
+    """
+
+    def __init__(
+        self,
+        prior: Any = "gaussian",
+        *,
+        alpha: float | str = "auto",
+        standardize: bool | str = "auto",
+        categorical_features: Any = "from_dtype",
+        fit_intercept: bool = True,
+        tol: float = 1e-10,
+        max_iter: int = 500,
+    ) -> None:
+        self.prior = prior
+        self.alpha = alpha
+        self.standardize = standardize
+        self.categorical_features = categorical_features
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.max_iter = max_iter
+
+    @atomic_fit
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of w counts as w copies of the row.
+
+        Returns
+        -------
+        self
+        """
+        auto = isinstance(self.alpha, str) and self.alpha == "auto"
+        alpha = 1.0 if auto else check_number(self.alpha, 'alpha, unless "auto",')
+        check_number(self.tol, "tol")
+        check_count(self.max_iter, "max_iter")
+        table, targets, weights, flat = self._read(X, y, sample_weight)
+        gaussian = gaussian_terms(self.prior, alpha, table.schema, self._layout)
+        self._alphas = np.full(targets.shape[1], alpha)
+        # Rows (intercept, weights) whose outputs' squares sum to a prediction's variance, in
+        # units of the noise's: for each target, or one set for all.
+        self._roots: list[Array] = []
+        self.n_iter_, self.converged_ = 1, True
+        if gaussian is not None and len(gaussian[0]) <= MAX_DENSE:
+            self._fit_directly(table, targets, weights, gaussian, auto)
+        else:
+            self._fit_by_steps(table, targets, weights, gaussian, auto)
+        self.objective_ = float(self._objectives.sum())
+        self.alpha_: Any = self._alphas.copy()
+        self.noise_variance_: Any = self._noise.copy()
+        if flat:
+            self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
+            self.alpha_, self.noise_variance_ = float(self._alphas[0]), float(self._noise[0])
+        if not self.converged_:
+            warnings.warn(
+                f"The fit did not converge in max_iter={self.max_iter} steps to tol={self.tol}. "
+                "Raise max_iter, tol or alpha.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        return self
+
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[Table, Array, Array, bool]:
+        """The rows that count, their targets (rows, targets) and weights, and whether y is flat."""
+        check_choice(self.fit_intercept, "fit_intercept")
+        data = self._open(X, reset=True)
+        y = read_targets(y, data.n_rows)
+        keep, weights = positive_rows(read_weights(sample_weight, data.n_rows))
+        table = self._fit_table(data, self.categorical_features, keep)
+        self._fit_layout(table, weights)
+        targets = y.reshape(len(y), -1)
+        return table, targets.copy() if keep is None else targets[keep], weights, y.ndim == 1
+
+    def _terms(self) -> tuple[Terms, bool]:
+        """The prior, and whether it is on standardised weights."""
+        terms = weight_terms(self.prior, self._schema, self._layout.widths())
+        return terms, standardizes(self.standardize, terms, self._schema)
+
+    def _design(self, table: Table, weights: Array) -> Design:
+        intercept, standardize = self.fit_intercept, self._terms()[1]
+        return Design.build(
+            table, self._layout, weights, intercept=intercept, standardize=standardize
+        )
+
+    def _problem(
+        self, design: Design, targets: Array, weights: Array, alpha: float
+    ) -> tuple[SquaresProblem, Array]:
+        """The problem for centred targets, which keep their digits, and their centre."""
+        centre = weights @ targets / weights.sum() * self.fit_intercept
+        penalty = Penalty.build(self._terms()[0], self._layout.column, alpha)
+        return SquaresProblem.build(design, targets - centre, weights, penalty), centre
+
+    def _fit_directly(
+        self,
+        table: Table,
+        targets: Array,
+        weights: Array,
+        gaussian: tuple[Array, Array],
+        auto: bool,
+    ) -> None:
+        layout, n, (mean, precision) = self._layout, weights.sum(), gaussian
+        p, standardize = len(mean), self._terms()[1]
+        centre, joint = joint_scatter(table, layout, weights, targets)
+        if standardize:
+            units = layout.units(joint.diagonal()[:p] / n)
+            mean, precision = mean / units, precision * units**2
+        if not self.fit_intercept:
+            joint, centre = joint + n * np.outer(centre, centre), np.zeros_like(centre)
+        ridge = Ridge.from_products(joint, mean, precision, n - self.fit_intercept)
+        if auto:
+            self._alphas = ridge.best_alphas()
+        self.coef_ = ridge.solve(self._alphas, mean, precision)
+        self.intercept_ = centre[p:] - self.coef_ @ centre[:p]
+        squares = ridge.squares(self._alphas)
+        self._objectives, self._noise = squares / 2, squares / ridge.dof
+        for alpha in self._alphas if np.ptp(self._alphas) else self._alphas[:1]:
+            root = inverse_root(joint[:p, :p] + np.diag(alpha * precision), np.ones(p))[0]
+            at_mean = np.eye(1, p + 1) * (self.fit_intercept / np.sqrt(n))
+            self._roots.append(np.vstack([at_mean, np.column_stack([-root @ centre[:p], root])]))
+
+    def _fit_by_steps(
+        self,
+        table: Table,
+        targets: Array,
+        weights: Array,
+        gaussian: tuple[Array, Array] | None,
+        auto: bool,
+    ) -> None:
+        design, n, n_targets = self._design(table, weights), weights.sum(), targets.shape[1]
+        problem, centre = self._problem(design, targets, weights, self._alphas[0])
+        if auto and gaussian is not None and gaussian[1].any():
+            if design.n_rows > MAX_DENSE:
+                raise ValueError(
+                    f'alpha="auto" needs at most {MAX_DENSE} rows or {MAX_DENSE} weights, but '
+                    f"there are {design.n_rows} and {design.size - 1}. Give alpha a number."
+                )
+            self._alphas = Ridge.from_rows(design, *problem.labels, *gaussian).best_alphas()
+        problems = [problem]
+        if not problem.penalty.has_norms:  # nothing ties the targets together
+            pairs = zip(targets.T, self._alphas)
+            problems = [self._problem(design, y[:, None], weights, a)[0] for y, a in pairs]
+        solutions = [solve(part, None, self.tol, self.max_iter) for part in problems]
+        theta = np.concatenate([solution.theta for solution in solutions])
+        self.coef_, intercept = design.coefficients(theta)
+        self.intercept_ = intercept + centre
+        self.n_iter_ = max(solution.n_iter for solution in solutions)
+        self.converged_ = all(solution.converged for solution in solutions)
+        self._objectives = np.array([solution.objective for solution in solutions])
+
+        penalty = problem.penalty
+        if gaussian is not None:
+            used = np.count_nonzero(penalty.free & (design.factor > 0))
+            self._noise = 2 * self._objectives / max(n - used, 1)
+            return
+        used = np.count_nonzero(self.coef_, axis=1) + float(self.fit_intercept)
+        if not penalty.is_sparse and design.size <= MAX_DENSE + 1:
+            gram = problems[0].hessian(theta[:1])
+            for k, row in enumerate(theta):
+                curvature = np.broadcast_to(penalty.smooth(row[None])[2], (1, len(row)))[0]
+                root = inverse_root(gram + np.diag(curvature), np.ones(len(row)))[0]
+                used[k] = np.vdot(root @ gram, root)  # the trace of the hat matrix
+                self._roots.append(np.column_stack(design.coefficients(root)[::-1]))
+        fitted = self._outputs(table, self.coef_, self.intercept_, np.asarray, n_targets)
+        self._noise = weights @ (targets - fitted) ** 2 / np.maximum(n - used, 1)
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The posterior mode's predictions.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_samples, n_features)
+        return_std : bool, default=False
+            Also return the standard deviation of a new target: the noise together with the
+            uncertainty of the weights and the intercept. Sparse priors have none.
+
+        Returns
+        -------
+        mean : ndarray of shape (n_samples,) or (n_samples, n_targets)
+        std : ndarray of the same shape, if ``return_std``
+        """
+        table = self._table(X)
+        coef, shape = np.atleast_2d(self.coef_), (len(table), *self.coef_.shape[:-1])
+        mean = self._outputs(table, coef, np.atleast_1d(self.intercept_), np.asarray, len(coef))
+        if not return_std:
+            return mean.reshape(shape)
+        if not self._roots:
+            wide = f"return_std is limited to {MAX_DENSE} weights, as it needs their covariance."
+            raise ValueError(wide if coef.shape[1] > MAX_DENSE else SPARSE_REASON)
+
+        def squares(eta: Array) -> Array:
+            return np.einsum("ri,ri->i", eta, eta)[None]
+
+        shares = [self._outputs(table, r[:, 1:], r[:, 0].copy(), squares, 1) for r in self._roots]
+        return mean.reshape(shape), np.sqrt(self._noise * (1 + np.hstack(shares))).reshape(shape)
+
+    def posterior(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        """The uncertainty of the fit: covariance, evidence and a summary table.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            The training data, which the model does not keep. Other data is an error.
+
+        Returns
+        -------
+        RegressionPosterior, or a list with one per target if ``y`` had two dimensions
+        """
+        self._table(X)  # checks the columns
+        twin, model, posteriors = copy(self), deepcopy(self), []
+        coef, intercept = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
+        with serial_blas():
+            table, targets, weights, _ = twin._read(X, y, sample_weight)
+            design = twin._design(table, weights)
+            for k, alpha in enumerate(self._alphas):
+                target = targets[:, k : k + 1] if targets.shape[1] == len(coef) else targets[:, :1]
+                penalty = Penalty.build(twin._terms()[0], twin._layout.column, alpha)
+                require_smooth(penalty)
+                problem = SquaresProblem.build(design, target.copy(), weights, penalty)
+                fit = coef[k : k + 1], intercept[k : k + 1], self._objectives[k]
+                mode = check_training_data(problem, *fit, same_shape=targets.shape[1] == len(coef))
+                if not self._noise[k] > 1e-13 * problem.null_loss / weights.sum():
+                    raise ValueError("The fit is exact, so there is no noise to give a posterior.")
+                posteriors.append(RegressionPosterior(model, problem, mode, self._noise[k]))
+        return posteriors[0] if self.coef_.ndim == 1 else posteriors
