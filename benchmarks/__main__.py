@@ -14,7 +14,7 @@ for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
 def main(prefixes):
     modules = {
         name: import_module(f"benchmarks.{name}")
-        for name in ("measure", "linear", "generative", "latent", "overhead")
+        for name in ("measure", "linear", "paths", "generative", "latent", "overhead")
     }
     warnings.simplefilter("ignore")  # peers stop early on purpose
     packages = ("skprob", "scikit-learn", "skglm", "numpy", "numba")
@@ -22,6 +22,7 @@ def main(prefixes):
     for name in modules["measure"].JOBS:
         if name.startswith(prefixes):
             modules["measure"].report(name)
+    modules["paths"].report_paths(prefixes)
     if "startup".startswith(prefixes):
         modules["overhead"].report_startup()
 

@@ -7,11 +7,12 @@ import numpy as np
 import skglm
 from scipy import sparse
 from scipy.special import softmax
+from sklearn import linear_model
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.linear_model import BayesianRidge, LogisticRegression, RidgeClassifier
 from sklearn.metrics import log_loss
 
-from skprob import LeastSquaresClassifier, MAPLogisticRegression
+from skprob import LeastSquaresClassifier, MAPLinearRegression, MAPLogisticRegression, Perceptron
 
 from . import data
 from .measure import Contest, job
@@ -123,3 +124,39 @@ def fisher():
         "scikit-learn LDA, lsqr": lambda: LinearDiscriminantAnalysis(solver="lsqr").fit(X, y),
     }
     return Contest(calls, lambda model: f"accuracy {model.score(X, y):.4f}", X.nbytes)
+
+
+def evidence(n, d):
+    rng = np.random.default_rng(0)
+    X = data.correlated(n, d, rng)
+    y = X @ rng.standard_normal(d) + 10 * rng.standard_normal(n)
+    calls = {
+        "skprob": lambda: MAPLinearRegression().fit(X, y),
+        "scikit-learn BayesianRidge": lambda: BayesianRidge().fit(X, y),
+    }
+
+    def accuracy(model):
+        alpha = model.lambda_ / model.alpha_ if hasattr(model, "lambda_") else model.alpha_
+        return f"alpha {alpha:.5g}, R2 {model.score(X, y):.6f}"
+
+    return Contest(calls, accuracy, X.nbytes)
+
+
+@job("evidence", "linear regression by evidence, 500,000 x 100", 25)
+def evidence_tall():
+    return evidence(500_000, 100)
+
+
+def perceptron(X, y):
+    """Ten passes in order. scikit-learn's does not average, so this one does not."""
+    peer = partial(linear_model.Perceptron, max_iter=10, tol=None, shuffle=False)
+    calls = {
+        "skprob": lambda: Perceptron(average=False, max_iter=10).fit(X, y),
+        "scikit-learn Perceptron": lambda: peer().fit(X, y),
+    }
+    return Contest(calls, lambda model: f"accuracy {model.score(X, y):.4f}", size(X))
+
+
+@job("perceptron", "perceptron, 10 passes, 200,000 x 100", 2)
+def perceptron_tall():
+    return perceptron(*data.dense(200_000, 100))

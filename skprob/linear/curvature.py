@@ -67,6 +67,7 @@ class ProductModel:
         self.problem = problem
         self.max_products = max_products
         self.n_products = 0
+        self.accuracy = 3e-3  # of a step near the optimum that does not decide convergence
         design, loss, weights = problem.design, problem.loss, problem.labels.weights
         coefficients = design.to_block(point.theta)
         self.states: dict[int, Array] = {}
@@ -102,7 +103,9 @@ class ProductModel:
     def step(self, point: Point, target: float) -> tuple[Array, bool]:
         def accuracy(gain: float) -> float:
             """Loose while far from the optimum; tight when the gain decides convergence."""
-            return 0.03 if gain > 1e-3 * point.value else 3e-3 if gain > target else 1e-3
+            if gain > 1e-3 * point.value:
+                return 0.03
+            return self.accuracy if gain > target else 1e-3
 
         if self.problem.penalty.is_sparse:
             return self._proximal_step(point, accuracy)

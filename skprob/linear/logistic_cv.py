@@ -185,8 +185,8 @@ class MAPLogisticRegressionCV(LogisticModel):
         model = MAPLogisticRegression()
         model.set_params(**{k: v for k, v in vars(self).items() if k in vars(model)})
         table, labels, keep = model._read(X, y, sample_weight)
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update({k: v for k, v in vars(model).items() if "_" in (k[0], k[-1])})
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update({k: v for k, v in vars(model).items() if "_" in (k[0], k[-1])})
         problem = self._problem(table, self._layout, labels, len(self.classes_), 1.0)
         alphas = alpha_grid(problem, self.alphas, self.alpha_min_ratio)
 

@@ -122,7 +122,7 @@ class RegressionClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             params = process_routing(self, "fit", **params).regressor.fit
         self.regressors_ = [clone(regressor).fit(X, target, **params) for target in targets]
         for name in ("n_features_in_", "feature_names_in_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
             if hasattr(self.regressors_[0], name):
                 setattr(self, name, getattr(self.regressors_[0], name))
         return self

@@ -1,0 +1,143 @@
+"""Paths and built-in tuning. Peers get the same alphas and folds, and may not stop early."""
+
+import os
+import subprocess
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from scipy.special import logsumexp
+from sklearn.linear_model import LogisticRegressionCV
+from sklearn.model_selection import StratifiedKFold
+
+from skprob import MAPLogisticRegressionCV, logistic_path
+from skprob.priors import GroupLassoPrior
+
+from . import data
+from .linear import loosest
+from .measure import Contest, job, seconds, traced
+
+TARGET = 2
+WIDE, TALL = (500, 10_000, 2, 20), (50_000, 200, 2, 20)
+PATHS = {
+    "path-lasso-wide": ("lasso path of 100, 500 x 10,000", WIDE, 1),
+    "path-lasso-tall": ("lasso path of 100, 50,000 x 200", TALL, 1),
+    "path-groups-wide": ("group lasso path of 100, 500 x 10,000 in groups of 10", WIDE, 10),
+    "path-groups-tall": ("group lasso path of 100, 50,000 x 200 in groups of 5", TALL, 5),
+    "path-classes": ("grouped path of 100, 5 classes, 5,000 x 500", (5000, 500, 5, 30), 1),
+}
+
+
+def log_losses(X, y, coefs, intercepts):
+    """The summed loss at each point of a path."""
+    losses = []
+    for coef, intercept in zip(coefs, intercepts):
+        scores = X @ coef.T + intercept
+        scores = np.column_stack([np.zeros(len(y)), scores]) if len(coef) == 1 else scores
+        losses.append((logsumexp(scores, axis=1) - scores[np.arange(len(y)), y]).sum())
+    return np.array(losses)
+
+
+def adelie_path(python, X, y, alphas, group_size):
+    """The time that the other process measured, and its path."""
+    with tempfile.TemporaryDirectory() as directory:
+        problem, answer = Path(directory, "problem.npz"), Path(directory, "answer.npz")
+        np.savez(problem, X=X, y=y, alphas=alphas, group_size=group_size)
+        worker = Path(__file__).with_name("adelie_worker.py")
+        subprocess.run([python, "-I", worker, problem, answer], check=True)
+        with np.load(answer) as result:
+            return float(result["seconds"]), (alphas, result["coefs"], result["intercepts"])
+
+
+def path(X, y, group_size=1):
+    """The lasso, or the group lasso if there are groups of columns or more than two classes."""
+    lasso = group_size == 1 and y.max() == 1
+    prior = "laplace" if lasso else GroupLassoPrior(np.arange(X.shape[1]) // group_size)
+
+    def objectives(alphas, coefs, intercepts):
+        squares = np.square(coefs).sum(axis=1).reshape(len(coefs), -1, group_size).sum(axis=2)
+        penalties = np.sqrt(group_size * squares).sum(axis=1)
+        return log_losses(X, y, coefs, intercepts) + alphas[: len(coefs)] * penalties
+
+    exact = logistic_path(X, y, prior, tol=1e-13)
+    alphas, best = exact[0], objectives(*exact)
+
+    def accuracy(result):
+        found = objectives(*result)
+        return f"{len(found)} points, worst objective gap {max(found / best[: len(found)]) - 1:.0e}"
+
+    def fit():
+        return logistic_path(X, y, prior, alphas=alphas)
+
+    result, peak = traced(fit)
+    ours = seconds(fit)
+    print(f"  {'skprob':48}{ours:10.5f} s{peak / 1e6:7.0f} MB   {accuracy(result)}")
+    python = os.environ.get("ADELIE_PYTHON")
+    if not python:
+        print("  adelie is absent: set ADELIE_PYTHON to an interpreter that has it")
+        return
+    theirs, result = adelie_path(python, X, y, alphas, group_size)
+    print(f"  {'adelie':48}{theirs:10.5f} s{'':10}   {accuracy(result)}")
+    verdict = "met" if theirs >= TARGET * ours else "MISSED"
+    print(f"  {theirs / ours:.1f}x the fastest peer; target {TARGET:g}x {verdict}", flush=True)
+
+
+def report_paths(prefixes):
+    """These jobs report for themselves, because their peer is timed in another process."""
+    for name, (title, shape, group_size) in PATHS.items():
+        if name.startswith(prefixes):
+            X, y = data.dense(*shape)
+            print(f"\n{name}: {title} (input {X.nbytes / 1e6:.0f} MB)")
+            path(X, y, group_size)
+
+
+def tuning(X, y, n_alphas):
+    """Two classes under a Gaussian prior. The gap is the worst over folds and alphas."""
+    alphas, folds = np.geomspace(1e4, 1e-4, n_alphas), list(StratifiedKFold(5).split(X, y))
+
+    def ours(**options):
+        model = MAPLogisticRegressionCV(alphas=alphas, cv=folds, **options).fit(X, y)
+        return model.coefs_paths_, model.intercepts_paths_
+
+    def peer(solver, tol):
+        model = LogisticRegressionCV(
+            alphas=alphas,
+            l1_ratios=(0,),
+            cv=folds,
+            scoring="neg_log_loss",
+            solver=solver,
+            tol=tol,
+            max_iter=2000,
+            use_legacy_attributes=False,
+        ).fit(X, y)
+        paths = model.coefs_paths_[:, 0, np.argsort(-model.alphas_)]
+        return paths[..., :-1], paths[..., -1]
+
+    def objectives(result):
+        return np.array(
+            [
+                log_losses(X[train], y[train], coefs, intercepts)
+                + alphas * np.square(coefs).sum(axis=(1, 2)) / 2
+                for (train, _), coefs, intercepts in zip(folds, *result)
+            ]
+        )
+
+    best = objectives(ours(tol=1e-13))
+
+    def gap(result):
+        return (objectives(result) / best).max() - 1
+
+    calls = {"skprob": ours}
+    for solver in ("lbfgs", "newton-cholesky"):
+        tol = loosest(partial(peer, solver), lambda result: gap(result) <= 1e-6)
+        if tol is None:
+            print(f"(scikit-learn {solver} did not reach the optimum)")
+        else:
+            calls[f"scikit-learn {solver}, tol={tol:g}"] = partial(peer, solver, tol)
+    return Contest(calls, lambda result: f"worst objective gap {gap(result):.0e}", X.nbytes)
+
+
+@job("cv", "cross-validation, 5 folds, 100 alphas, 20,000 x 100", 5)
+def cross_validation():
+    return tuning(*data.dense(20_000, 100), 100)
