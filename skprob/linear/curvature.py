@@ -1,13 +1,14 @@
-"""Two quadratic models of the loss. Each proposes the step that minimises it plus the penalty."""
+"""Quadratic models of the loss. Each proposes the step that minimises it plus the penalty."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from .._core.blas import matmul
+from .._core.table import COPY_BYTES
 from .._core.typing import Array
 from .algebra import conjugate_gradients, solve_semidefinite
-from .descent import sparse_step
+from .descent import row_sweeps, sparse_step
 from .design import Block
 from .losses import Softmax
 from .problem import Point, Problem
@@ -56,6 +57,49 @@ class DenseModel:
             matmul(np.ascontiguousarray(vectors.T * [1, -1]), vectors, self.hessian, 1.0)
         self.exact = False
         self.n_updates += 1
+
+
+class RowModel:
+    """The exact Hessian of one output through a copy of the columns, for group descent.
+
+    Where weights far outnumber rows this is smaller than the matrix, and needs fewer passes
+    than products do.
+    """
+
+    exact = True
+    accuracy = 1e-2  # the share of the gain that the last sweep may add
+
+    @staticmethod
+    def suits(problem: Problem) -> bool:
+        design, penalty = problem.design, problem.penalty
+        if problem.shape[0] > 1 or not design.dense or not penalty.has_norms:
+            return False
+        small = design.nbytes <= COPY_BYTES and np.bincount(penalty.group).max() <= 64
+        return bool(small and design.size > 1.5 * design.n_rows)
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, design = problem, problem.design
+        self.order, self.starts = problem.penalty.members
+        columns = np.ones((design.size, design.n_rows))
+        np.subtract(design.source[0 : design.n_rows].T, design.offset[:, None], out=columns[1:])
+        columns *= design.factor[:, None]
+        self.columns = columns if (np.diff(self.order) > 0).all() else columns[self.order]
+        self.blocks = np.empty((design.size, np.diff(self.starts).max()))
+
+    def step(self, point: Point, target: float) -> tuple[Array, bool]:
+        problem, order, theta = self.problem, self.order, point.theta
+        loss, penalty, x = problem.loss, problem.penalty, theta[0, order]
+        curvature = loss.diagonal(loss.state(x[None] @ self.columns), problem.labels.weights)[0]
+        extra = np.zeros_like(theta) + point.prior_curvature
+        if problem.intercept_penalty is not None:
+            extra[0, 0] += problem.intercept_penalty(theta[:, 0])[2][0, 0]
+        n_sweeps = row_sweeps(
+            self.columns, curvature, extra[0, order], point.gradient[0, order], x,
+            penalty.l1[order], self.starts, penalty.norm_weight, self.blocks, self.accuracy, 100,
+        )  # fmt: skip
+        step = np.empty_like(theta)
+        step[0, order] = x
+        return step - theta, n_sweeps > 0
 
 
 class ProductModel:

@@ -217,6 +217,86 @@ def _solve_group(
 
 
 @kernel
+def row_sweeps(
+    columns: Array,
+    curvature: Array,
+    extra: Array,
+    gradient: Array,
+    x: Array,
+    l1: Array,
+    starts: Array,
+    norm_weight: Array,
+    blocks: Array,
+    accuracy: float,
+    n_sweeps: int,
+) -> int:
+    """As `_sweeps` for the Hessian ``(columns * curvature) @ columns.T + diag(extra)``.
+
+    Only each group's own block is formed, so a sweep reads `columns` once. Groups are contiguous.
+    Returns the number of sweeps it took until one added the share `accuracy`, or 0.
+    """
+    n, width = columns.shape[1], blocks.shape[1]
+    moved, origin = np.zeros(n), x.copy()  # curvature * (x - origin) @ columns
+    slope, pull, w, image = np.empty(width), np.empty(width), np.empty(width), np.empty(width)
+    members, scaled = np.arange(width).astype(np.uintp), np.empty(n)
+    formed = np.zeros(len(norm_weight), np.bool_)
+    total = 0.0
+    for sweep in range(n_sweeps):
+        gain = 0.0
+        for g in range(len(norm_weight)):
+            first, size = starts[g], starts[g + 1] - starts[g]
+            block, excess, in_use = blocks[first : first + size], 0.0, False
+            for a in range(size):
+                j = first + a
+                column, value = columns[j], gradient[j] + extra[j] * (x[j] - origin[j])
+                for i in range(n):
+                    value += column[i] * moved[i]
+                slope[a], w[a] = value, x[j]
+                excess += _soft(value, l1[j]) ** 2
+                in_use |= x[j] != 0.0
+            if not in_use and excess <= norm_weight[g] ** 2:
+                continue
+            if not formed[g]:
+                formed[g] = True
+                for a in range(size):
+                    column = columns[first + a]
+                    for i in range(n):
+                        scaled[i] = curvature[i] * column[i]
+                    for b in range(a + 1):
+                        column, value = columns[first + b], 0.0
+                        for i in range(n):
+                            value += scaled[i] * column[i]
+                        block[a, b] = block[b, a] = value
+                    block[a, a] += extra[first + a]
+            for a in range(size):
+                image[a] = 0.0
+                for b in range(size):
+                    image[a] += block[a, b] * w[b]
+                pull[a] = image[a] - slope[a]
+            if norm_weight[g] > 0.0:
+                own_l1 = l1[first : first + size]
+                _solve_group(block, own_l1, members[:size], norm_weight[g], pull, w, image)
+            else:
+                for a in range(size):
+                    if block[a, a] > 0.0:
+                        target = pull[a] + block[a, a] * w[a]
+                        for b in range(size):
+                            target -= block[a, b] * w[b]
+                        w[a] = _soft(target, l1[first + a]) / block[a, a]
+            for a in range(size):
+                change, column = w[a] - x[first + a], columns[first + a]
+                if change != 0.0:
+                    gain += block[a, a] * change * change
+                    x[first + a] = w[a]
+                    for i in range(n):
+                        moved[i] += change * curvature[i] * column[i]
+        total += gain
+        if gain <= accuracy * total:
+            return sweep + 1
+    return 0
+
+
+@kernel
 def _sweeps(
     hessian: Array,
     slope: Array,

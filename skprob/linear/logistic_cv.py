@@ -22,7 +22,7 @@ from .logistic import LogisticModel, MAPLogisticRegression
 from .path import alpha_grid, trace
 from .solver import solve
 
-_MAX_GROWTH = 24  # half decades, at each end of an automatic grid
+_MAX_GROWTH = 24  # half decades by which an automatic grid may grow
 _NEGLIGIBLE = 1e-5  # a gain in score, relative to scores above 1, that no grid grows for
 
 

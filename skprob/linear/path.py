@@ -16,7 +16,7 @@ from .._core.checks import check_count, check_number
 from .._core.table import COPY_BYTES
 from .._core.typing import Array
 from .algebra import MAX_DENSE
-from .curvature import DenseModel, ProductModel
+from .curvature import DenseModel, ProductModel, RowModel
 from .design import Block
 from .newton import first_point, minimize, search
 from .penalty import Penalty
@@ -135,6 +135,7 @@ class _Corrector:
     def bind(self, problem: Problem) -> None:
         self.problem = problem
         self.model: DenseModel | None = None
+        self.rows: RowModel | None = None
         self.last: Point | None = None  # where the model last saw the gradient
         self.wasted = 0.0  # the cost of the steps that a new Hessian might have spared
         n, sparse = problem.n_parameters, problem.penalty.is_sparse
@@ -142,6 +143,7 @@ class _Corrector:
         self.step_cost = problem.pass_cost + solve_cost + 1e5
         # A step from products takes some twenty passes; a Hessian serves several steps.
         by_products = 20 * (problem.pass_cost + (1e5 if sparse else 2e4))
+        self.by_rows = RowModel.suits(problem)
         self.dense = n <= MAX_DENSE and solve_cost + problem.hessian_cost / 10 < by_products
 
     def solve(self, alpha: float, guess: Array | None) -> Array:
@@ -160,9 +162,15 @@ class _Corrector:
             self.failure = Solution(theta, result.point.value, n_steps, False, np.empty(0, np.intp))
         return theta
 
-    def _model(self, problem: Problem, point: Point) -> DenseModel | ProductModel:
+    def _model(self, problem: Problem, point: Point) -> DenseModel | ProductModel | RowModel:
+        if self.by_rows:
+            self.rows = self.rows or RowModel(problem)
+            self.rows.problem = problem
+            return self.rows
         if not self.dense:
-            return ProductModel(problem, point, _MAX_PRODUCTS)
+            model = ProductModel(problem, point, _MAX_PRODUCTS)
+            model.accuracy = _BEST_RATE
+            return model
         if self.model is None or self.last is None or self.wasted > problem.hessian_cost:
             self.model = DenseModel(problem, problem.hessian(point.theta), exact=True)
             self.model.accuracy, self.wasted = 3e-3, 0.0

@@ -124,11 +124,11 @@ class Penalty:
         bound = step * self.l1
         values = values - np.clip(values, -bound, bound)
         if self.has_norms:
-            _shrink_groups(values, step, *self._members, self.norm_weight)
+            _shrink_groups(values, step, *self.members, self.norm_weight)
         return values
 
     @cached_property
-    def _members(self) -> tuple[Array, Array]:
+    def members(self) -> tuple[Array, Array]:
         """The columns sorted by group, and where each group starts among them."""
         starts = np.concatenate([[0], np.cumsum(np.bincount(self.group))])
         return np.argsort(self.group, kind="stable"), starts

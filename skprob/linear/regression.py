@@ -19,7 +19,7 @@ from ..priors import Terms, weight_terms
 from .algebra import MAX_DENSE, inverse_root
 from .base import LinearModel, standardizes
 from .design import Design
-from .evidence import Ridge
+from .evidence import Ridge, estimate_alphas
 from .penalty import Penalty
 from .posterior import SPARSE_REASON, RegressionPosterior, check_training_data, require_smooth
 from .scatter import joint_scatter
@@ -112,9 +112,9 @@ class MAPLinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
         table, targets, weights, flat = self._read(X, y, sample_weight)
         gaussian = gaussian_terms(self.prior, alpha, table.schema, self._layout)
         self._alphas = np.full(targets.shape[1], alpha)
-        # Rows (intercept, weights) whose outputs' squares sum to a prediction's variance, in
-        # units of the noise's: for each target, or one set for all.
-        self._roots: list[Array] = []
+        # For return_std: the columns' products about their centre, that centre, the intercept's
+        # share of the noise variance, and the prior's curvature for each target.
+        self._precision: tuple[Array, Array, float, Array] | None = None
         self.n_iter_, self.converged_ = 1, True
         if gaussian is not None and len(gaussian[0]) <= MAX_DENSE:
             self._fit_directly(table, targets, weights, gaussian, auto)
@@ -188,10 +188,8 @@ class MAPLinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
         self.intercept_ = centre[p:] - self.coef_ @ centre[:p]
         squares = ridge.squares(self._alphas)
         self._objectives, self._noise = squares / 2, squares / ridge.dof
-        for alpha in self._alphas if np.ptp(self._alphas) else self._alphas[:1]:
-            root = inverse_root(joint[:p, :p] + np.diag(alpha * precision), np.ones(p))[0]
-            at_mean = np.eye(1, p + 1) * (self.fit_intercept / np.sqrt(n))
-            self._roots.append(np.vstack([at_mean, np.column_stack([-root @ centre[:p], root])]))
+        curvatures = self._alphas[:, None] * precision
+        self._precision = joint[:p, :p], centre[:p], self.fit_intercept / n, curvatures
 
     def _fit_by_steps(
         self,
@@ -205,11 +203,9 @@ class MAPLinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
         problem, centre = self._problem(design, targets, weights, self._alphas[0])
         if auto and gaussian is not None and gaussian[1].any():
             if design.n_rows > MAX_DENSE:
-                raise ValueError(
-                    f'alpha="auto" needs at most {MAX_DENSE} rows or {MAX_DENSE} weights, but '
-                    f"there are {design.n_rows} and {design.size - 1}. Give alpha a number."
-                )
-            self._alphas = Ridge.from_rows(design, *problem.labels, *gaussian).best_alphas()
+                self._alphas = estimate_alphas(design, *problem.labels, *gaussian)
+            else:
+                self._alphas = Ridge.from_rows(design, *problem.labels, *gaussian).best_alphas()
         problems = [problem]
         if not problem.penalty.has_norms:  # nothing ties the targets together
             pairs = zip(targets.T, self._alphas)
@@ -229,12 +225,12 @@ class MAPLinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
             return
         used = np.count_nonzero(self.coef_, axis=1) + float(self.fit_intercept)
         if not penalty.is_sparse and design.size <= MAX_DENSE + 1:
-            gram = problems[0].hessian(theta[:1])
-            for k, row in enumerate(theta):
-                curvature = np.broadcast_to(penalty.smooth(row[None])[2], (1, len(row)))[0]
-                root = inverse_root(gram + np.diag(curvature), np.ones(len(row)))[0]
-                used[k] = np.vdot(root @ gram, root)  # the trace of the hat matrix
-                self._roots.append(np.column_stack(design.coefficients(root)[::-1]))
+            units = design.factor[1:] + (design.factor[1:] == 0)
+            gram = problems[0].hessian(theta[:1])[1:, 1:] / np.outer(units, units)
+            curvatures = (np.zeros_like(theta) + penalty.smooth(theta)[2])[:, 1:] / units**2
+            self._precision = gram, design.mean, self.fit_intercept / n, curvatures
+            roots = (_root(gram, curvature) for curvature in curvatures)
+            used = self.fit_intercept + np.array([np.vdot(root @ gram, root) for root in roots])
         fitted = self._outputs(table, self.coef_, self.intercept_, np.asarray, n_targets)
         self._noise = weights @ (targets - fitted) ** 2 / np.maximum(n - used, 1)
 
@@ -258,15 +254,19 @@ class MAPLinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
         mean = self._outputs(table, coef, np.atleast_1d(self.intercept_), np.asarray, len(coef))
         if not return_std:
             return mean.reshape(shape)
-        if not self._roots:
+        if self._precision is None:
             wide = f"return_std is limited to {MAX_DENSE} weights, as it needs their covariance."
             raise ValueError(wide if coef.shape[1] > MAX_DENSE else SPARSE_REASON)
 
         def squares(eta: Array) -> Array:
             return np.einsum("ri,ri->i", eta, eta)[None]
 
-        shares = [self._outputs(table, r[:, 1:], r[:, 0].copy(), squares, 1) for r in self._roots]
-        return mean.reshape(shape), np.sqrt(self._noise * (1 + np.hstack(shares))).reshape(shape)
+        gram, centre, at_centre, curvatures = self._precision
+        distinct, which = np.unique(curvatures, axis=0, return_inverse=True)
+        roots = (_root(gram, curvature) for curvature in distinct)
+        shares = np.hstack([self._outputs(table, r, -r @ centre, squares, 1) for r in roots])
+        variance = self._noise * (1 + at_centre + shares[:, which.ravel()])
+        return mean.reshape(shape), np.sqrt(variance).reshape(shape)
 
     def posterior(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
         """The uncertainty of the fit: covariance, evidence and a summary table.
@@ -281,6 +281,8 @@ class MAPLinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
         RegressionPosterior, or a list with one per target if ``y`` had two dimensions
         """
         self._table(X)  # checks the columns
+        if not self.converged_:
+            raise ValueError("The fit did not reach a mode, so there is no posterior to describe.")
         twin, model, posteriors = copy(self), deepcopy(self), []
         coef, intercept = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
         with serial_blas():
@@ -297,3 +299,9 @@ class MAPLinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
                     raise ValueError("The fit is exact, so there is no noise to give a posterior.")
                 posteriors.append(RegressionPosterior(model, problem, mode, self._noise[k]))
         return posteriors[0] if self.coef_.ndim == 1 else posteriors
+
+
+def _root(gram: Array, curvature: Array) -> Array:
+    """Rows whose products are the weights' covariance, in units of the noise variance."""
+    root = inverse_root(gram + np.diag(curvature), np.ones(len(gram)))[0]
+    return root if len(root) else np.zeros((1, len(gram)))

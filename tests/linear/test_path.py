@@ -15,7 +15,7 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, Str
 from sklearn.pipeline import make_pipeline
 
 from skprob import MAPLogisticRegression, MAPLogisticRegressionCV, logistic_path
-from skprob.priors import BetaPrior, DirichletPrior, LaplacePrior
+from skprob.priors import BetaPrior, DirichletPrior, GroupLassoPrior, LaplacePrior
 
 from ..reference import frame
 from .oracle import PRIORS, kkt_violation, make_data, make_penalty, objective
@@ -78,6 +78,16 @@ def test_a_sparse_path_starts_where_the_first_weight_enters(name, options):
     assert not coefs[0][:, penalised].any()
     assert below.coef_[:, penalised].any()
     assert_allclose(alphas / alphas[0], [1, 0.1, 0.01])
+
+
+@pytest.mark.parametrize("options", [{"fit_intercept": False}, {"intercept_prior": BetaPrior(9)}])
+def test_wide_groups_in_any_order(options):
+    X, y = make_data(30, 400, 2)
+    prior = GroupLassoPrior(np.arange(400) % 50, l1_ratio=0.05)
+    alphas, coefs, _ = logistic_path(X, y, prior, alphas=30, tol=1e-13, **options)
+    for alpha, coef in zip(alphas[9::10], coefs[9::10]):
+        single = MAPLogisticRegression(prior, alpha=alpha, tol=1e-13, **options).fit(X, y)
+        assert_allclose(coef, single.coef_, atol=1e-5)
 
 
 def test_grids():

@@ -128,7 +128,7 @@ def test_profile_bounds_raise_the_objective_by_the_quantile():
     assert table.upper[1] - table.estimate[1] > 2 * (table.estimate[1] - table.lower[1]) > 0
 
 
-def coverage(n_runs=250):
+def coverage(n_runs=1000):
     rng, hits = np.random.default_rng(0), []
     for _ in range(n_runs):
         X, w, b = rng.normal(size=(154, 4)), rng.normal(size=4), rng.normal()

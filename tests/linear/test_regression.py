@@ -138,8 +138,15 @@ def test_the_route_for_very_wide_data_agrees(container, intercept, monkeypatch):
         assert_allclose(getattr(model, name), getattr(direct, name), rtol=1e-5, atol=1e-6)
     with pytest.raises(ValueError, match="return_std is limited"):
         model.predict(X, return_std=True)
-    with pytest.raises(ValueError, match="Give alpha a number"):
-        model.fit(*line(33, 35))
+
+
+def test_evidence_is_estimated_where_rows_and_columns_are_both_many(monkeypatch):
+    X, Y = line(600, 800, 2, 0.02)
+    weights = np.random.default_rng(0).uniform(1, 1.2, 600)
+    model = MAPLinearRegression(make_penalty("gaussian_per_column", 800).prior)
+    exact = model.fit(X, Y, weights / weights.mean()).alpha_
+    monkeypatch.setattr(regression, "MAX_DENSE", 100)
+    assert_allclose(model.fit(X, Y, weights / weights.mean()).alpha_, exact, rtol=0.1)
 
 
 def test_a_flat_prior_on_a_frame_is_ordinary_least_squares():
