@@ -58,3 +58,20 @@ def clusters(n, d, n_components):
         shape = np.eye(d) + 0.5 * rng.standard_normal((d, d)) / np.sqrt(d)
         X[labels == k] = X[labels == k] @ shape + rng.standard_normal(d) * 6 / np.sqrt(d)
     return X
+
+
+def regimes(n, d, n_states):
+    """Gaussian steps whose state lasts about ten steps."""
+    rng = np.random.default_rng(0)
+    spell = np.cumsum(rng.random(n) < 0.1)
+    states = rng.integers(n_states, size=spell[-1] + 1)[spell]
+    return 2 * rng.standard_normal((n_states, d))[states] + rng.standard_normal((n, d))
+
+
+def tree_codes(n, d, n_levels=4):
+    """Each column copies a random earlier one half of the time."""
+    rng = np.random.default_rng(0)
+    X = rng.integers(n_levels, size=(d, n))
+    for j in range(1, d):
+        X[j] = np.where(rng.random(n) < 0.5, X[rng.integers(j)], X[j])
+    return np.ascontiguousarray(X.T)

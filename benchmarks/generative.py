@@ -6,7 +6,8 @@ from sklearn import naive_bayes
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 
-from skprob import CategoricalNB
+from skprob import CategoricalNB, GenerativeClassifier, NaiveBayes
+from skprob.distributions import Multinomial
 
 from . import data
 from .measure import Contest, job
@@ -49,3 +50,16 @@ def nb_strings():
     peer = make_pipeline(OrdinalEncoder(), naive_bayes.CategoricalNB())
     peers = {"scikit-learn OrdinalEncoder + CategoricalNB": peer}
     return fits(X, y, CategoricalNB(), peers, X.memory_usage(deep=True).sum())
+
+
+@job("nb-gaussian", "Gaussian naive Bayes, 1,000,000 x 30, 5 classes", 4)
+def nb_gaussian():
+    peers = {"scikit-learn": naive_bayes.GaussianNB()}
+    return fits(*data.dense(1_000_000, 30, 5), NaiveBayes(), peers)
+
+
+@job("nb-multinomial", "multinomial naive Bayes, text 200,000 x 50,000", 2)
+def nb_multinomial():
+    X, y = data.text(200_000, 50_000)
+    peers = {"scikit-learn": naive_bayes.MultinomialNB()}
+    return fits(X, y, GenerativeClassifier(Multinomial()), peers, X.data.nbytes + X.indices.nbytes)

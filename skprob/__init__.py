@@ -2,7 +2,13 @@
 
 from . import distributions, priors
 from .generative.categorical_nb import CategoricalNB
+from .generative.classifier import GenerativeClassifier
+from .generative.coclustering import CoClustering
+from .generative.presets import NaiveBayes, TreeAugmentedNB
+from .generative.regressor import NaiveBayesRegressor
 from .latent.gaussian_mixture import GaussianMixture
+from .latent.hmm import HiddenMarkovModel
+from .latent.mixture import Mixture
 from .linear.least_squares import LeastSquaresClassifier
 from .linear.logistic import MAPLogisticRegression
 
@@ -10,9 +16,16 @@ __version__ = "0.1.0"
 
 __all__ = [
     "CategoricalNB",
+    "CoClustering",
     "GaussianMixture",
+    "GenerativeClassifier",
+    "HiddenMarkovModel",
     "LeastSquaresClassifier",
     "MAPLogisticRegression",
+    "Mixture",
+    "NaiveBayes",
+    "NaiveBayesRegressor",
+    "TreeAugmentedNB",
     "distributions",
     "priors",
 ]

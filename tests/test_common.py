@@ -3,13 +3,36 @@
 import doctest
 import importlib
 import pkgutil
+from dataclasses import replace
 
+import numpy as np
 import pytest
+from sklearn.utils import ClassifierTags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import skprob
-from skprob import CategoricalNB, GaussianMixture, LeastSquaresClassifier, MAPLogisticRegression
-from skprob.distributions import Categorical, Gaussian, Independent
+from skprob import (
+    CategoricalNB,
+    CoClustering,
+    GaussianMixture,
+    GenerativeClassifier,
+    HiddenMarkovModel,
+    LeastSquaresClassifier,
+    MAPLogisticRegression,
+    Mixture,
+    NaiveBayes,
+    NaiveBayesRegressor,
+    TreeAugmentedNB,
+)
+from skprob.distributions import (
+    Bernoulli,
+    Categorical,
+    ChowLiuTree,
+    Gaussian,
+    Independent,
+    Multinomial,
+    Poisson,
+)
 from skprob.priors import (
     DirichletPrior,
     GaussianPrior,
@@ -19,6 +42,42 @@ from skprob.priors import (
 
 WEIGHT_PRIORS = ["gaussian", "laplace", "elastic_net", "group_lasso", "beta", "flat"]
 COVARIANCE_TYPES = ["full", "tied", "diag", "spherical"]
+
+
+class TwoColumns:
+    """The check on sparse input takes whatever has predict_proba for a classifier, and reads how
+    many columns to expect from its classifier tags. This tells it: two."""
+
+    def __sklearn_tags__(self):
+        return replace(
+            super().__sklearn_tags__(), classifier_tags=ClassifierTags(multi_class=False)
+        )
+
+
+class SparseMixture(TwoColumns, Mixture):
+    pass
+
+
+class SparseHMM(TwoColumns, HiddenMarkovModel):
+    pass
+
+
+class Binarized(Bernoulli):
+    """No tag asks the checks for binary data, so this makes it."""
+
+    def _bind(self, schema, n_components):
+        family = super()._bind(schema, n_components)
+        read = family.read
+
+        def binarize(table):
+            numbers = table.numbers().copy()
+            cells = numbers.data if table.is_sparse else numbers
+            cells[(cells > 0) & (cells < np.inf)] = 1
+            return read(replace(table, source=numbers, index=None))
+
+        family.read = binarize
+        return family
+
 
 ESTIMATORS = [
     *(MAPLogisticRegression(prior) for prior in WEIGHT_PRIORS),
@@ -45,6 +104,28 @@ ESTIMATORS = [
     Gaussian(),
     Gaussian("diag"),
     Independent(),
+    ChowLiuTree(),
+    Multinomial(),
+    Poisson(),
+    Binarized(),
+    SparseMixture(Multinomial(), 2),
+    SparseMixture(Poisson(), 2),
+    SparseHMM(Poisson(), 2),
+    NaiveBayes(),
+    TreeAugmentedNB(),
+    NaiveBayesRegressor(),
+    CoClustering(),
+    GenerativeClassifier(),
+    GenerativeClassifier(unlabeled=-2),
+    GenerativeClassifier(Gaussian("tied")),
+    GenerativeClassifier(Multinomial()),
+    GenerativeClassifier(Poisson()),
+    GenerativeClassifier(Mixture(Gaussian("diag"), 2, random_state=0)),
+    Mixture(),
+    *(Mixture(part, 2) for part in (None, Categorical(), ChowLiuTree())),
+    HiddenMarkovModel(),
+    *(HiddenMarkovModel(part, 2) for part in (None, Categorical())),
+    HiddenMarkovModel(GaussianMixture(2), 2),
 ]
 
 

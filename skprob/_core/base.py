@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .blocks import serial_blas
+from .progress import Reporter, reporting
 from .reading import Input
 from .schema import Schema
 from .table import Table
@@ -17,14 +18,16 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def atomic_fit(fit: Method) -> Method:
-    """Run `fit` with BLAS on one thread, and undo it if it raises or is interrupted."""
+    """Run `fit` with BLAS on one thread, reporting progress. Undo it if it does not finish."""
+
+    reported = reporting(fit)
 
     @wraps(fit)
     def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
         before = dict(vars(self))
         try:
             with serial_blas():
-                return fit(self, *args, **kwargs)
+                return reported(self, *args, **kwargs)
         except BaseException:
             self.__dict__ = before
             raise
@@ -32,7 +35,7 @@ def atomic_fit(fit: Method) -> Method:
     return cast(Method, wrapper)
 
 
-class Estimator(BaseEstimator):
+class Estimator(Reporter, BaseEstimator):
     """Base class of all skprob estimators."""
 
     _named_priors: ClassVar[Mapping[str, Callable[[], Any]]] = {}
@@ -76,8 +79,10 @@ class Estimator(BaseEstimator):
             validate_data(self, data.native, reset=False, skip_check_array=True)  # raises
         return data
 
-    def _fit_table(self, X: Input, categorical: Any, keep: Array | None) -> Table:
-        table = X.fit_table(categorical, keep)
+    def _fit_table(
+        self, X: Input, categorical: Any, keep: Array | None, numeric: Any = False
+    ) -> Table:
+        table = X.fit_table(categorical, keep, numeric)
         self._columns = dict(vars(table.schema))
         return table
 

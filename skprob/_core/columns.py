@@ -118,9 +118,7 @@ class NarwhalsColumn(Column):
 def _without_nan(values: Array, index: Array) -> Factor:
     """Arrow floats can hold NaN as a value beside null."""
     present = np.array([not is_missing(value) for value in values], dtype=bool)
-    if not present.all():
-        index = np.append(np.where(present, np.cumsum(present) - 1, -1), -1)[index]
-    return make_factor(values[present], index)
+    return make_factor(values, index) if present.all() else Factor(values, index).keep(present)
 
 
 def not_categories(factor: Factor) -> str | None:

@@ -4,12 +4,15 @@ Parameters are a dict of arrays whose first axis runs over components. Several s
 along that axis and advance together, so that Python's overhead is paid once for all of them.
 """
 
+import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
+from . import progress
 from .typing import Array, Parameters
 
 _POLISHED = 1e-9  # in the parameters' own units
@@ -25,7 +28,10 @@ class Model(Protocol):
     """A latent-variable model together with its data."""
 
     total_weight: float
-    small: bool  # whether steps are so cheap that the answer is polished to rounding error
+
+    @property
+    def small(self) -> bool:
+        """Whether steps are so cheap that the answer is polished to rounding error."""
 
     def step(self, parameters: Parameters, *, adapt: bool = False) -> tuple[Array, Parameters]:
         """The objective of each start, and the parameters after one EM step.
@@ -37,7 +43,10 @@ class Model(Protocol):
         """The parameters that may be extrapolated, each with a fixed scale to measure it in."""
 
     def gradient(self, parameters: Parameters, following: Parameters) -> Parameters:
-        """The objective's slope in those units, as the EM step to `following` implies it."""
+        """The objective's slope in those units, as the EM step to `following` implies it.
+
+        NaN says that the step changes the model's structure, so that there is no slope.
+        """
 
     def refresh(self, parameters: Parameters) -> tuple[Parameters, Array]:
         """Recompute what derives from extrapolated values, and say which components are valid."""
@@ -81,6 +90,7 @@ class _Point(NamedTuple):
     position: Array
     move: Array  # the EM step, which is the gradient times the complete data's inverse Hessian
     gradient: Array
+    smooth: Array  # whether there is a gradient
 
 
 def _visit(model: Model, parameters: Parameters) -> _Point:
@@ -88,16 +98,23 @@ def _visit(model: Model, parameters: Parameters) -> _Point:
     units = model.units()
 
     def flat(values: Iterable[Array]) -> Array:
-        return np.concatenate([v.reshape(len(objective), -1) for v in values], axis=1)
+        return np.hstack(
+            [np.empty((len(objective), 0)), *(v.reshape(len(objective), -1) for v in values)]
+        )
 
-    gradient = model.gradient(parameters, following)
+    with np.errstate(over="ignore", invalid="ignore"):
+        slopes = model.gradient(parameters, following)
+    gradient = flat(slopes[name] for name in units)
+    smooth = (np.abs(gradient) < 1e100).all(axis=1)  # beyond that, a variance is collapsing
+    gradient[~smooth] = 0
     return _Point(
         parameters,
         following,
         objective,
         flat(parameters[name] / unit for name, unit in units.items()),
         flat((following[name] - parameters[name]) / unit for name, unit in units.items()),
-        flat(gradient[name] for name in units),
+        gradient,
+        smooth,
     )
 
 
@@ -130,7 +147,7 @@ class _Memory:
         gradient_drop = trust * (old.gradient - new.gradient) + (1 - trust) * length * old.gradient
         move_drop = trust * (old.move - new.move) + (1 - trust) * length * old.move
         curvature = _dot(step, gradient_drop)
-        usable = useful[:, None] & (curvature > 1e-300)
+        usable = useful[:, None] & (curvature > 1e-100)
         scaled_step = np.divide(step, curvature, out=np.zeros_like(step), where=usable)
         self.pairs.append((scaled_step, step, gradient_drop, move_drop))
 
@@ -166,6 +183,8 @@ def ascend(model: Model, parameters: Parameters) -> Iterator[State]:
     updates, and a corrected step is kept only if the objective rises.
     """
     point, memory = _visit(model, parameters), _Memory()
+    if (point.objective == -np.inf).any():  # one step makes every row possible
+        point = _visit(model, point.following)
     length = np.ones(len(point.objective))
     recent = deque([point.objective - np.inf] * 2, maxlen=2)
     while True:
@@ -173,19 +192,22 @@ def ascend(model: Model, parameters: Parameters) -> Iterator[State]:
         promised = np.vecdot(point.gradient, direction)
         plain_gain = np.vecdot(point.gradient, point.move)
         # A slow direction shows in the estimate only once the fast ones have all but settled.
-        remaining = np.maximum(
-            _CAUTION * np.maximum(promised, plain_gain), point.objective - recent[0]
+        estimate = (
+            np.maximum(promised, plain_gain) if direction.size else point.objective - recent[1]
         )
-        yield State(point.parameters, point.objective, remaining, np.abs(direction).max(axis=1))
+        remaining = np.maximum(_CAUTION * estimate, point.objective - recent[0])
+        remaining[~point.smooth] = np.inf
+        distance = np.abs(direction).max(axis=1) if direction.size else np.abs(estimate) * 1e4
+        yield State(point.parameters, point.objective, remaining, distance)
 
-        far = plain_gain > _FAR * model.total_weight
+        far = (plain_gain > _FAR * model.total_weight) | ~point.smooth
         plain = far | (promised <= 0) | (length < _SHORTEST) | (not memory.pairs)
         memory.forget(plain)
         trial, length = _jump(model, point, direction, np.where(plain, 0, length))
         new, plain = _visit(model, trial), length == 0
         memory.forget(plain)
         kept = plain | (new.objective >= point.objective - 1e-15 * np.abs(point.objective))
-        memory.learn(point, new, np.where(plain, 1, length)[:, None], kept & ~far)
+        memory.learn(point, new, np.where(plain, 1, length)[:, None], kept & ~far & new.smooth)
         recent.append(point.objective)
         # After a fall, try the top of the parabola through what is known.
         expected = length * promised
@@ -202,6 +224,7 @@ def _keep(kept: Array, new: _Point, old: _Point) -> _Point:
     return _Point(parameters, following, *vectors)
 
 
+@progress.task("EM")
 def maximize(model: Model, parameters: Parameters, tol: float, max_iter: int) -> Run:
     """Run one start until it is within `tol`, per unit of weight, of a local optimum."""
     history: list[float] = []
@@ -211,6 +234,8 @@ def maximize(model: Model, parameters: Parameters, tol: float, max_iter: int) ->
             parameters = following
             objective, following = model.step(parameters, adapt=not left)
             history.append(objective[0])
+            if progress.step(lambda: {"_parameters": parameters}):  # noqa: B023
+                break
         return Run(parameters, np.array(history), False, following)
 
     target = tol * model.total_weight
@@ -219,7 +244,7 @@ def maximize(model: Model, parameters: Parameters, tol: float, max_iter: int) ->
     while True:
         state, converged = _converge(state, states, history, target, max_iter, polish=model.small)
         adapted = model.step(state.parameters, adapt=True)[1]
-        if len(history) + 5 < max_iter:
+        if converged and len(history) + 5 < max_iter:
             # A prior that follows the components has to catch up with where they went.
             states = ascend(model, adapted)
             restart = next(states)
@@ -249,6 +274,18 @@ def _converge(
         if not converged and state.remaining[0] <= max(target, 1e-14 * abs(history[-1])):
             converged = True
             limit = min(limit, len(history) + _POLISH_STEPS * polish)
-        if converged and state.distance[0] < _POLISHED:
+        stop = progress.step(lambda: {"_parameters": state.parameters})  # noqa: B023
+        if stop or (converged and state.distance[0] < _POLISHED):
             break
     return state, converged
+
+
+def warn_unless_converged(run: Run, max_iter: int, advice: str) -> None:
+    if not run.converged:
+        steps = len(run.history)
+        reason = (
+            f"in max_iter={steps} steps. {advice}"
+            if steps == max_iter
+            else f"and stopped after {steps} steps."
+        )
+        warnings.warn(f"EM did not converge {reason}", ConvergenceWarning, stacklevel=6)

@@ -1,6 +1,7 @@
 """Turning categorical cells into integer codes."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -26,6 +27,11 @@ class Factor(NamedTuple):
         used[index] = True
         renumber = np.append(np.cumsum(used[:-1]) - 1, -1).astype(index.dtype)
         return Factor(self.values[used[:-1]], renumber[index])
+
+    def keep(self, wanted: Array) -> "Factor":
+        """With the values that are not `wanted` turned into missing cells."""
+        renumber = np.append(np.where(wanted, np.cumsum(wanted) - 1, -1), -1)
+        return make_factor(self.values[wanted], renumber[self.index])
 
 
 def is_missing(value: Any) -> bool:
@@ -159,13 +165,19 @@ def encode_bytes(
 ) -> tuple[Array, list[Array]]:
     """As `encode_factors`, for the output of `as_bytes`, which is overwritten."""
     present = _bytes_present(small)
-    values = [np.flatnonzero(row) for row in present[:, :_BYTE_LEVELS]]
     if levels is None:
-        levels = [column.astype(dtype) for column in values]
-    codes = small if max(map(len, levels)) <= _BYTE_LEVELS else np.empty(small.shape, np.uint32)
-    lookup = np.zeros(present.shape, codes.dtype)
-    for j, column in enumerate(values):
-        lookup[j, [*column, 255]] = _lookup(column, levels[j], lambda j=j: describe(j))  # type: ignore[misc]
+        levels = [np.flatnonzero(row).astype(dtype) for row in present[:, :_BYTE_LEVELS]]
+    sizes = np.array([len(column) for column in levels])
+    codes = small if sizes.max() <= _BYTE_LEVELS else np.empty(small.shape, np.uint32)
+    lookup = (sizes[:, None] + (np.arange(256) < 255)).astype(codes.dtype)  # unseen, or missing
+    known, owner = np.concatenate(levels), np.arange(len(levels)).repeat(sizes)
+    if known.dtype.kind in "biuf":
+        at = np.flatnonzero((known >= 0) & (known < _BYTE_LEVELS) & (known == np.floor(known)))
+        lookup[owner[at], known[at].astype(np.intp)] = at - (sizes.cumsum() - sizes)[owner[at]]
+    else:
+        for j, row in enumerate(present[:, :_BYTE_LEVELS]):
+            values = np.flatnonzero(row)
+            lookup[j, [*values, 255]] = _lookup(values, levels[j], partial(describe, j))
     if codes is not small or (lookup != np.arange(256))[present].any():
         blocks = split_rows(len(small), small.shape[1] / 4)
         map_blocks(lambda rows: _recode(small[rows], lookup, codes[rows]), blocks)

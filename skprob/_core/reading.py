@@ -23,11 +23,11 @@ class Input:
 
     def __init__(self, X: Any, *, accept_sparse: bool) -> None:
         self.names: list[Any] | None = None
-        self.container = "numpy"
         self.native: Any  # an array, a CSR array, a pandas frame or a narwhals frame
         self.matrix: Any = None  # all the cells, where one numeric matrix holds them
         if isinstance(X, np.ndarray) or not is_into_dataframe(X):
             self.native = _read_sparse(X, accept_sparse) if sparse.issparse(X) else _read_array(X)
+            self.container = "sparse" if sparse.issparse(X) else "numpy"
             if self.native.dtype.kind in "biuf":
                 self.matrix = self.native
         elif is_pandas_dataframe(X):
@@ -52,10 +52,11 @@ class Input:
             return PandasColumn(self.native.iloc[:, position])
         return NarwhalsColumn(self.native[:, position])
 
-    def fit_table(self, categorical: Any, keep: Array | None) -> Table:
+    def fit_table(self, categorical: Any, keep: Array | None, numeric: Any = False) -> Table:
         """Learn the schema from the rows `keep` (None: all), and return those rows.
 
         `categorical` is True for every column, or selects some beside those of such a dtype.
+        Booleans are numbers in the columns that the mask `numeric` marks.
         """
         forced = np.full(self.n_columns, categorical is True)
         if not isinstance(categorical, bool | None) and not (
@@ -68,7 +69,8 @@ class Input:
         if self.matrix is None:
             columns = {j: self.column(j) for j in range(self.n_columns)}
             inferred = self._each(lambda j: _is_categorical(columns[j], forced[j]), columns)
-            forced = np.array(inferred)
+            booleans = np.array([column.kind == "boolean" for column in columns.values()])
+            forced = np.array(inferred) & ~(booleans & numeric)
             declared = [j for j, column in columns.items() if column.kind == "category"]
         numeric, coded = np.flatnonzero(~forced), np.flatnonzero(forced)
         schema = Schema(self.names, numeric, coded, [], self.container, declared)
@@ -180,7 +182,10 @@ def _pandas_matrix(frame: Any) -> Array | None:
 
 def _read_sparse(X: Any, accepted: bool) -> Any:
     if not accepted:
-        raise TypeError("This model needs dense data, but X is sparse. Use X.toarray().")
+        raise TypeError(
+            "This model needs dense data, but X is sparse. For word counts, use "
+            "GenerativeClassifier(Multinomial()) or Mixture(Multinomial()); otherwise X.toarray()."
+        )
     if X.ndim != 2 or X.dtype.kind not in "biuf":
         check_array(X, accept_sparse=True, input_name="X")  # raises
     if X.format not in ("csr", "csc"):

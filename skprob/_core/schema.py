@@ -22,8 +22,9 @@ class Schema:
     numeric: Array  # positions of the numeric columns
     categorical: Array  # positions of the categorical ones
     levels: list[Array]  # sorted, per categorical column
-    container: str  # "numpy", or the frame's library
+    container: str  # "numpy", "sparse", or the frame's library
     declared: list[int]  # positions of columns with a categorical dtype
+    origins: Array | None = None  # the columns' positions in the user's table, if they are a part
 
     @property
     def n_columns(self) -> int:
@@ -39,12 +40,16 @@ class Schema:
         return np.concatenate([[0], np.cumsum(self.n_levels + 2)])
 
     def name(self, position: int) -> str:
-        return f"x{position}" if self.names is None else str(self.names[position])
+        if self.names is not None:
+            return str(self.names[position])
+        return f"x{position if self.origins is None else self.origins[position]}"
 
     def all_names(self) -> list[str]:
         return [self.name(position) for position in range(self.n_columns)]
 
     def describe(self, positions: Iterable[Any]) -> str:
+        if self.names is None and self.origins is not None:
+            positions = self.origins[list(positions)]
         return describe_columns(self.names, positions)
 
     def select(self, positions: Array) -> "Schema":
@@ -58,6 +63,7 @@ class Schema:
             [self.levels[j] for j in kept],
             self.container,
             np.flatnonzero(np.isin(positions, self.declared)).tolist(),
+            positions if self.origins is None else self.origins[positions],
         )
 
 

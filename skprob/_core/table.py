@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .blocks import map_blocks, split_rows
+from .blocks import BLOCK_CELLS, map_blocks, split_rows
 from .schema import Schema
 from .typing import Array
 
@@ -34,6 +34,12 @@ class Table:
             return Table(self.schema, self.source, self.codes[rows], self.index[rows])
         return Table(self.schema, _take(self.source, rows), self.codes[rows])
 
+    def view(self, rows: Array) -> "Table":
+        """As ``table[rows]``, but dense numbers are copied only when they are read."""
+        if self.is_sparse or self.index is not None:
+            return self[rows]
+        return Table(self.schema, self.source, self.codes[rows], rows)
+
     def numbers(self) -> Any:
         """The numeric columns as float64 that BLAS can read, or as CSR. Meant for blocks."""
         source = self.source if self.index is None else _take(self.source, self.index)
@@ -48,10 +54,14 @@ class Table:
             return source
         return source.astype(np.float64)
 
-    def blocks(self, cells_per_row: float = 0) -> list[slice]:
-        """Row blocks, for work that holds `cells_per_row` numbers beside the row itself."""
+    def blocks(self, cells_per_row: float = 0, result: int = 0) -> list[slice]:
+        """Row blocks, for work that holds `cells_per_row` numbers beside the row itself.
+
+        They stay large beside the `result` numbers that each returns, up to a limit.
+        """
         width = self.source.nnz / len(self) if self.is_sparse else self.schema.n_columns
-        return split_rows(len(self), width + cells_per_row)
+        min_rows = int(min(8 * result, 4 * BLOCK_CELLS) / max(width + cells_per_row, 1))
+        return split_rows(len(self), width + cells_per_row, min_rows)
 
     def select(self, positions: Array, schema: Schema) -> "Table":
         """Some columns, given in increasing order, with their `Schema.select`."""

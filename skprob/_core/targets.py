@@ -7,7 +7,7 @@ from narwhals.dependencies import is_pandas_series
 from sklearn.utils import check_array, column_or_1d
 
 from .columns import PandasColumn
-from .levels import Factor, factorize
+from .levels import Factor, factorize, is_missing
 from .typing import Array
 
 
@@ -51,10 +51,13 @@ def positive_rows(weights: Array) -> tuple[Array | None, Array]:
 
 
 def read_labels(
-    y: Any, sample_weight: Any, n_rows: int, class_weight: Any = None
+    y: Any, sample_weight: Any, n_rows: int, class_weight: Any = None, unlabeled: Any = None
 ) -> tuple[Array, Labels, Array | None]:
-    """The classes, the labels of the rows of positive weight, and those rows (None: all)."""
-    factor = _factor_labels(y)
+    """The classes, the labels of the rows of positive weight, and those rows (None: all).
+
+    Rows whose label is `unlabeled` get the code after the last class's.
+    """
+    factor = _factor_labels(y, unlabeled)
     if len(factor.index) != n_rows:
         raise ValueError(
             f"X and y have inconsistent numbers of samples: {n_rows} and {len(factor.index)}."
@@ -69,11 +72,17 @@ def read_labels(
         where = "" if keep is None else " among the rows of positive weight"
         raise ValueError(f"A classifier needs at least two classes, but y has {found}{where}.")
     order = np.argsort(values)
-    codes = np.argsort(order).astype(np.uint32).take(index)
+    codes = np.append(np.argsort(order), len(order)).astype(np.uint32).take(index)
     return values[order], Labels(codes, weights), keep
 
 
-def _factor_labels(y: Any) -> Factor:
+def is_unlabeled(label: Any, unlabeled: Any) -> bool:
+    if is_missing(label) or is_missing(unlabeled):
+        return is_missing(label) and is_missing(unlabeled)
+    return bool(label == unlabeled)
+
+
+def _factor_labels(y: Any, unlabeled: Any) -> Factor:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if is_pandas_series(y):
@@ -86,8 +95,11 @@ def _factor_labels(y: Any) -> Factor:
                 y = np.array(cells, dtype=object).ravel()
         values, index = factorize(y)
         values = values.astype(y.dtype) if y.dtype.kind in "US" else values
-    if len(index) and index.min() < 0:
+    if len(index) and index.min() < 0 and (unlabeled is None or not is_missing(unlabeled)):
         raise ValueError(f"Input y contains NaN (a missing label) in row {index.argmin()}.")
+    if unlabeled is not None:
+        known = np.array([not is_unlabeled(value, unlabeled) for value in values], dtype=bool)
+        values, index = Factor(values, index).keep(known)
     if values.dtype.kind == "f":
         if np.isinf(values).any():
             raise ValueError("Input y contains infinity.")

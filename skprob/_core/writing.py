@@ -4,6 +4,7 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
+from scipy import sparse
 
 from .reading import Input
 from .schema import Schema
@@ -11,8 +12,15 @@ from .table import Table
 from .typing import Array
 
 
-def new_table(schema: Schema, numbers: Array, codes: Array) -> Any:
+def as_dense(numbers: Any) -> Array:
+    return numbers.toarray() if sparse.issparse(numbers) else numbers
+
+
+def new_table(schema: Schema, numbers: Any, codes: Array) -> Any:
     """Rows in the container, column order and levels that the model was fitted on."""
+    if schema.container == "sparse":
+        return sparse.csr_array(numbers)
+    numbers = as_dense(numbers)
     columns = dict(zip(schema.numeric.tolist(), numbers.T))
     for position, levels, column in zip(schema.categorical.tolist(), schema.levels, codes.T):
         # A column that was never observed has nothing to draw but missing cells.

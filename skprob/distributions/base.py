@@ -1,18 +1,17 @@
 """Fitted models of the form ``p(x) = sum_k weight_k * p(x | k)``, and distributions as such."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from scipy.special import logsumexp
-from sklearn.base import DensityMixin, clone
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.base import BaseEstimator, DensityMixin, clone
+from sklearn.utils import InputTags
 
 from .._core.base import Estimator, atomic_fit
 from .._core.blocks import map_blocks
 from .._core.checks import check_count, check_generator
-from .._core.em import maximize
 from .._core.reading import Input
 from .._core.schema import Schema
 from .._core.table import Table
@@ -20,19 +19,63 @@ from .._core.targets import Labels, positive_rows, read_weights
 from .._core.typing import Array, Parameters
 from .._core.writing import filled_copy, new_table
 from .family import Family
-from .mixing import Mixing, estimate, log_joint, log_odds, normalize
+from .mixing import Mixing, fit_labelled, log_joint, log_odds, normalize
+
+
+class Component(BaseEstimator):
+    """Settings for the classes, clusters or states of a model."""
+
+    def _bind(self, schema: Schema, n_components: int) -> Family:
+        raise NotImplementedError
+
+    def _roles(self, names: list[Any] | None, n_columns: int) -> Array:
+        """How to read each column: 1 as categories, -1 as numbers, 0 by its dtype."""
+        return np.zeros(n_columns, dtype=int)
+
+    def _describe_input(self, tags: Any) -> None:
+        """Set scikit-learn's input tags."""
+
+    def _resolve(self, schema: Schema) -> "Component":
+        """The settings that these stand for, once the columns are known."""
+        return self
+
+    def _as_fitted(self, schema: Schema, parameters: Parameters) -> Any:
+        """A fitted copy, given the parameters of one component."""
+        model = clone(self)
+        model._columns, model.n_features_in_ = dict(vars(schema)), schema.n_columns
+        if schema.names is not None and all(isinstance(name, str) for name in schema.names):
+            model.feature_names_in_ = np.array(schema.names, dtype=object)
+        model._distribution = clone(model._component())._resolve(schema)
+        model._parameters = parameters | {"weights": np.ones(1)}
+        return model
 
 
 class DensityModel(Estimator):
-    """What distributions (K = 1), Bayes classifiers and mixtures do once they are fitted."""
+    """What distributions (K = 1), Bayes classifiers and latent models do once they are fitted."""
 
     _parameters: Parameters  # the components', and their "weights"
-    _distribution: "Distribution"  # unfitted: what kind of components they are
+    _distribution: Any  # `_component()` as it was at the fit
+
+    def _component(self) -> Component:
+        raise NotImplementedError
+
+    def _accepts_sparse(self) -> bool:
+        tags = InputTags()
+        self._component()._describe_input(tags)
+        return tags.sparse
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        self._component()._describe_input(tags.input_tags)
         return tags
+
+    def _fit_columns(self, X: Input, keep: Array | None) -> Table:
+        component = clone(self._component())
+        roles = component._roles(X.names, X.n_columns)
+        table = self._fit_table(X, True if roles.min() > 0 else roles > 0, keep, roles < 0)
+        self._distribution = component._resolve(table.schema)
+        return table
 
     @property
     def _fitted(self) -> Parameters:
@@ -73,17 +116,23 @@ class DensityModel(Estimator):
         and missing categories to their likeliest level."""
         schema, family = self._schema, self._family
         data = self._open(X, reset=False)
-        table = data.table(schema)
-        numbers = np.empty((len(table), len(schema.numeric)))
-        codes = np.empty_like(table.codes)
 
-        def fill(rows: slice) -> None:
+        def posterior(_: slice, block: Any) -> Array:
+            return normalize(log_odds(family, self._parameters, block))
+
+        return self._filled(data, data.table(schema), posterior)
+
+    def _filled(self, X: Input, table: Table, posterior: Callable[[slice, Any], Array]) -> Any:
+        family = self._family
+
+        def fill(rows: slice) -> list[tuple[Any, Array]]:
             block = family.read(table[rows])
-            posterior = normalize(log_odds(family, self._parameters, block))
-            numbers[rows], codes[rows] = family.impute(self._parameters, block, posterior)
+            return [family.impute(self._parameters, block, posterior(rows, block))]
 
-        map_blocks(fill, table.blocks(family.n_components))
-        return filled_copy(data, table, numbers, codes)
+        numbers, codes = zip(*map_blocks(fill, table.blocks(family.n_components)))
+        if table.is_sparse:
+            return sparse.vstack(numbers, format="csr")
+        return filled_copy(X, table, np.concatenate(numbers), np.concatenate(codes))
 
     def _draw(self, n_samples: int, random_state: Any) -> tuple[Any, Array]:
         """Independent rows, and the component of each."""
@@ -97,17 +146,15 @@ class ComponentModel(DensityModel):
     """A model with a label: Bayes' rule gives its posterior."""
 
     @property
-    def components_(self) -> list["Distribution"]:
+    def components_(self) -> list[Any]:
         """Each class or component as a fitted distribution."""
-        weights = self._fitted["weights"]
-        names = ("_columns", "_distribution", "n_features_in_", "feature_names_in_")
-        shared = {name: value for name, value in vars(self).items() if name in names}
-        components = []
-        for k in range(len(weights)):
-            own = {name: values[k : k + 1].copy() for name, values in self._parameters.items()}
-            components.append(clone(self._distribution))
-            vars(components[k]).update(shared, _parameters=own | {"weights": np.ones(1)})
-        return components
+        schema, stacked = self._schema, self._parameters.items()
+        return [
+            self._distribution._as_fitted(
+                schema, {name: v[k : k + 1].copy() for name, v in stacked}
+            )
+            for k in range(len(self._parameters["weights"]))
+        ]
 
     def _likeliest(self, X: Any) -> Array:
         return self._per_row(X, lambda *arguments: log_odds(*arguments).argmax(axis=0))
@@ -127,18 +174,14 @@ class MeanDensityScore(DensityMixin):
         return float(np.average(scores if keep is None else scores[keep], weights=weights))
 
 
-class Distribution(MeanDensityScore, DensityModel):
+class Distribution(MeanDensityScore, DensityModel, Component):
     """A density estimator, and a component for classifiers and mixtures.
 
     A new one defines its parameters and `_bind`, which returns its `Family`.
     """
 
-    def _bind(self, schema: Schema, n_components: int) -> Family:
-        raise NotImplementedError
-
-    def _categorical(self, X: Input) -> Any:
-        """The columns to read as categories whatever their dtype: True for all, or a selector."""
-        return None
+    def _component(self) -> Component:
+        return self
 
     @atomic_fit
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -148,18 +191,10 @@ class Distribution(MeanDensityScore, DensityModel):
         """
         data = self._open(X, reset=True)
         keep, weights = positive_rows(read_weights(sample_weight, data.n_rows))
-        table: Table = self._fit_table(data, self._categorical(data), keep)
-        self._distribution = clone(self)
-        family = self._bind(table.schema, 1)
+        table = self._fit_columns(data, keep)
+        model = Mixing(self._distribution._bind(table.schema, 1), table, weights)
         labels = Labels(np.zeros(len(table), np.uint32), weights)
-        parameters = estimate(family, family.start(table, weights), table, labels)
-        self._parameters = parameters | {"weights": np.ones(1)}
-        if not family.closed_form:
-            run = maximize(Mixing(family, table, weights), self._parameters, 1e-10, 2000)
-            self._parameters = run.parameters
-            if not run.converged:
-                message = "EM did not converge: the observed cells say little about the rest."
-                warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        self._parameters = fit_labelled(model, labels, np.ones(1)).parameters
         return self
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Any:

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import stats
 from scipy.optimize import brentq
 from scipy.special import digamma, gammaln
 
@@ -11,19 +12,32 @@ from .._core.blocks import map_blocks
 from .._core.checks import check_choice, check_number
 from .._core.counts import count_slots, sum_slots
 from .._core.levels import format_level
-from .._core.reading import Input
 from .._core.schema import Schema
 from .._core.table import Table
 from .._core.targets import Labels
 from .._core.typing import Array, Parameters
 from .base import Distribution
-from .family import Assignment, Family, relative_change
+from .family import Assignment, Family, relative_change, require_proper
 
 _EVIDENCE_GRID = np.logspace(-4, 4, 33)
 _EMBEDDED_LEVELS = 16  # per column
 
 
-class Categorical(Distribution):
+class CategoricalDistribution(Distribution):
+    """A distribution that reads every column as categories."""
+
+    def _roles(self, names: Any, n_columns: int) -> Array:
+        return np.ones(n_columns, dtype=int)
+
+    def _describe_input(self, tags: Any) -> None:
+        tags.categorical = True
+
+    @property
+    def categories_(self) -> list[Array]:
+        return self._schema.levels
+
+
+class Categorical(CategoricalDistribution):
     """Independent categorical columns. Every column is categorical, whatever its dtype.
 
     Parameters
@@ -42,26 +56,21 @@ class Categorical(Distribution):
     probabilities_ : list of ndarray
         The probability of each level.
     alpha_ : float
+    posterior_ : list of frozen ``scipy.stats.dirichlet``
     """
 
     def __init__(self, alpha: float | str = 1.0, estimate: str = "mean") -> None:
         self.alpha = alpha
         self.estimate = estimate
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.categorical = True
-        return tags
-
     def _bind(self, schema: Schema, n_components: int) -> Family:
         return CategoricalFamily(schema, n_components, self.alpha, self.estimate)
 
-    def _categorical(self, X: Input) -> Any:
-        return True
-
     @property
-    def categories_(self) -> list[Array]:
-        return self._schema.levels
+    def posterior_(self) -> list[Any]:
+        columns = by_column(self._fitted["counts"][0] + self.alpha_, self._schema)
+        require_proper(*columns)
+        return list(map(stats.dirichlet, columns))
 
     @property
     def probabilities_(self) -> list[Array]:
@@ -77,7 +86,39 @@ def by_column(slots: Array, schema: Schema) -> list[Array]:
     return [slots[..., at : at + size] for at, size in zip(schema.slot_starts, schema.n_levels)]
 
 
-class CategoricalFamily(Family):
+class CodedFamily(Family):
+    """A family over categorical columns. Its `start` keeps the training rows in `_training`."""
+
+    _training: tuple[Table, Array]
+
+    def marginals(self, parameters: Parameters) -> list[Array]:
+        """Each column's probabilities, of shape (components, levels)."""
+        raise NotImplementedError
+
+    @cached_property
+    def _common_levels(self) -> list[Array]:
+        """Each column's commonest codes, so that no order depends on the levels' names."""
+        table, weights = self._training
+        labels = Labels(np.zeros(len(table), np.uint32), weights)
+        counts = map_blocks(
+            lambda rows: count_slots(
+                table.codes[rows], self.schema.slot_starts, labels.take(rows), 1
+            ),
+            table.blocks(),
+        )
+        columns = by_column(counts[0], self.schema)
+        return [np.argsort(-column, kind="stable")[:_EMBEDDED_LEVELS] for column in columns]
+
+    def embed(self, table: Table) -> Array:
+        pairs = zip(table.codes.T, self._common_levels)
+        return np.concatenate([codes == common[:, None] for codes, common in pairs], dtype=float)
+
+    def location(self, parameters: Parameters) -> Array:
+        tables = zip(self.marginals(parameters), self._common_levels)
+        return -np.concatenate([table[:, common] for table, common in tables], axis=1)
+
+
+class CategoricalFamily(CodedFamily):
     """Tables have one entry per slot. A missing or unseen cell has probability 1."""
 
     def __init__(self, schema: Schema, n_components: int, alpha: Any, estimate: str) -> None:
@@ -190,7 +231,7 @@ class CategoricalFamily(Family):
     ) -> tuple[Array, Array]:
         tables = by_column(parameters["probabilities"], self.schema)
         codes = np.zeros((len(labels), len(tables)), np.intp)
-        for k in range(self.n_components):
+        for k in np.unique(labels):
             rows = np.flatnonzero(labels == k)
             for j, table in enumerate(tables):
                 if table.size:
@@ -206,28 +247,11 @@ class CategoricalFamily(Family):
                     codes[part, j] = (posterior[:, part].T @ table).argmax(axis=1)
         return np.empty((len(codes), 0)), codes
 
-    def n_parameters(self) -> int:
+    def n_parameters(self, parameters: Parameters) -> int:
         return self.n_components * int(np.maximum(self.schema.n_levels - 1, 0).sum())
 
-    @cached_property
-    def _common_levels(self) -> list[Array]:
-        """Each column's commonest codes, so that no order depends on the levels' names."""
-        table, weights = self._training
-        labels = Labels(np.zeros(len(table), np.uint32), weights)
-        counts = map_blocks(
-            lambda rows: count_slots(table.codes[rows], self.starts, labels.take(rows), 1),
-            table.blocks(),
-        )
-        columns = by_column(counts[0], self.schema)
-        return [np.argsort(-column, kind="stable")[:_EMBEDDED_LEVELS] for column in columns]
-
-    def embed(self, table: Table) -> Array:
-        pairs = zip(table.codes.T, self._common_levels)
-        return np.concatenate([codes == common[:, None] for codes, common in pairs], dtype=float)
-
-    def location(self, parameters: Parameters) -> Array:
-        tables = zip(by_column(parameters["probabilities"], self.schema), self._common_levels)
-        return -np.concatenate([table[:, common] for table, common in tables], axis=1)
+    def marginals(self, parameters: Parameters) -> list[Array]:
+        return by_column(parameters["probabilities"], self.schema)
 
     def linear(self, parameters: Parameters) -> tuple[Array, Array, list[str]]:
         names = [

@@ -1,12 +1,14 @@
 """The four covariance types. Each stores one matrix, or one diagonal, per component."""
 
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from .._core.moments import Moments
 from .._core.table import Table
+from .._core.targets import Labels
 from .._core.typing import Array, Parameters
 from . import normal
 
@@ -14,27 +16,28 @@ TINY = 1e-307
 _LOG_TAU = np.log(2 * np.pi)
 
 
-class Cells(NamedTuple):
-    """A block of numbers."""
+class Cells:
+    """A block of numbers. They are checked, and stored by column, on first use."""
 
-    columns: Array  # (d, n)
-    holes: Array  # the row and column of each missing cell, row by row
+    def __init__(self, table: Table) -> None:
+        self.table = table
 
-    @classmethod
-    def read(cls, table: Table) -> "Cells":
-        columns = np.array(table.numbers().T, order="C")
+    @cached_property
+    def arrays(self) -> tuple[Array, Array]:
+        """The columns (d, n), and the row and column of each missing cell, row by row."""
+        columns = np.array(self.table.numbers().T, order="C")
         if np.isfinite(columns).all():
-            return cls(columns, np.empty((0, 2), np.intp))
-        table.check_finite(allow_missing=True)
-        return cls(columns, _find_holes(columns))
+            return columns, np.empty((0, 2), np.intp)
+        self.table.check_finite(allow_missing=True)
+        return columns, np.ascontiguousarray(np.argwhere(np.isnan(columns.T)))
 
-    def take(self, rows: Array) -> "Cells":
-        columns = self.columns.take(rows, axis=1)
-        return Cells(columns, _find_holes(columns) if len(self.holes) else self.holes)
+    @property
+    def columns(self) -> Array:
+        return self.arrays[0]
 
-
-def _find_holes(columns: Array) -> Array:
-    return np.ascontiguousarray(np.argwhere(np.isnan(columns.T)))
+    @property
+    def holes(self) -> Array:
+        return self.arrays[1]
 
 
 class Diagonal:
@@ -126,6 +129,11 @@ class Diagonal:
     def moments(self, parameters: Parameters, data: Cells, shares: Array) -> Moments:
         sums = np.zeros((3, *parameters["means"].shape))
         normal.diagonal_moments(data.columns, parameters["means"], shares, self.tile, sums)
+        return Moments(parameters["means"], *sums)
+
+    def labelled_moments(self, parameters: Parameters, data: Cells, labels: Labels) -> Moments:
+        sums = np.zeros((3, *parameters["means"].shape))
+        normal.labelled_moments(data.table.numbers(), *labels, parameters["means"], sums)
         return Moments(parameters["means"], *sums)
 
     def fills(self, parameters: Parameters, data: Cells) -> Array:
@@ -231,7 +239,7 @@ class Full(Diagonal):
         by_component = (
             np.ascontiguousarray(a.T) for a in (parameters["means"], precisions, shares)
         )
-        normal.condition(*data, *by_component, fills, out)
+        normal.condition(*data.arrays, *by_component, fills, out)
         return fills, out.T
 
     def log_density(self, parameters: Parameters, data: Cells) -> Array:
@@ -239,7 +247,9 @@ class Full(Diagonal):
         out = np.empty((len(means), data.columns.shape[1]))
         constants = -0.5 * (parameters["log_variances"].sum(axis=1) + self.d * _LOG_TAU)
         fills, extra = self._condition(parameters, data)
-        normal.full_log_density(*data, fills, means, factors, constants, self._tiles(data), out)
+        normal.full_log_density(
+            *data.arrays, fills, means, factors, constants, self._tiles(data), out
+        )
         if len(fills):
             out += extra[:, :, 0]
         return out
@@ -248,10 +258,18 @@ class Full(Diagonal):
         means = parameters["means"]
         first, second = np.zeros(means.shape), np.zeros((*means.shape, self.d))
         fills, extra = self._condition(parameters, data, shares)
-        normal.full_moments(*data, fills, means, shares, self._tiles(data), first, second)
+        normal.full_moments(*data.arrays, fills, means, shares, self._tiles(data), first, second)
         if len(fills):
             second += extra
         return Moments(means, shares.sum(axis=1, keepdims=True), first, second)
+
+    def labelled_moments(self, parameters: Parameters, data: Cells, labels: Labels) -> Moments:
+        parts = []
+        for k in range(self.n_components):
+            rows = np.flatnonzero(labels.codes == k)
+            own = {name: parameters[name][k : k + 1] for name in ("means", "factors")}
+            parts.append(self.moments(own, Cells(data.table[rows]), labels.weights[None, rows]))
+        return Moments(*map(np.concatenate, zip(*(vars(part).values() for part in parts))))
 
     def fills(self, parameters: Parameters, data: Cells) -> Array:
         return self._condition(parameters, data)[0]

@@ -1,5 +1,6 @@
 """The protocol that lets any distribution be a class, a cluster or a state."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ class Family:
     """
 
     cost = 1.0  # rough nanoseconds to evaluate and count one row in one component
+    searches = False  # whether `seed` has work to do
+    result_size = 0  # numbers in one component's statistics, if they are many
     closed_form = True  # whether one update from observed labels is the optimum
 
     def __init__(self, schema: Schema, n_components: int) -> None:
@@ -36,7 +39,7 @@ class Family:
         raise NotImplementedError
 
     def log_density(self, parameters: Parameters, data: Any) -> Array:
-        """A new array (components, rows), with missing cells integrated out."""
+        """A new array (components, rows), with missing cells integrated out, less `log_base`."""
         raise NotImplementedError
 
     def statistics(self, parameters: Parameters, data: Any, assignment: Assignment) -> Any:
@@ -61,7 +64,7 @@ class Family:
         """Numbers and codes in which a missing cell holds its mean, or its likeliest level."""
         raise NotImplementedError
 
-    def n_parameters(self) -> int:
+    def n_parameters(self, parameters: Parameters) -> int:
         """The free parameters of all K components."""
         raise NotImplementedError
 
@@ -74,6 +77,20 @@ class Family:
         raise NotImplementedError
 
     # The rest is optional.
+
+    def log_base(self, data: Any) -> Any:
+        """The term of each row's log density that no parameter changes."""
+        return 0.0
+
+    def seed(
+        self, parameters: Parameters, table: Table, weights: Callable[[int], Array], rng: Any
+    ) -> Parameters:
+        """Start any search that is inside the components; component k has rows `weights(k)`."""
+        return parameters
+
+    def accurate(self, statistics: Any) -> bool:
+        """False if statistics were taken about parameters so far off that they lost digits."""
+        return True
 
     def adapt(self, parameters: Parameters, statistics: Any) -> Parameters:
         """Set the parts of the prior that follow the data, ahead of an `update`."""
@@ -111,3 +128,8 @@ class Family:
 def relative_change(probabilities: Array, following: Array) -> Array:
     """The slope, per row counted, of the log-likelihood whose maximum is `following`."""
     return (following - probabilities) / (probabilities + 1e-30)
+
+
+def require_proper(*parameters: Array) -> None:
+    if not all((values > 0).all() for values in parameters):
+        raise ValueError("The posterior is improper: some outcome has neither data nor prior.")

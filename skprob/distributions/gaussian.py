@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from .._core.blocks import map_blocks
 from .._core.checks import check_choice
@@ -13,9 +14,10 @@ from .._core.table import Table
 from .._core.targets import Labels
 from .._core.typing import Array, Parameters
 from ..priors import GaussianPrior, NormalInverseWishartPrior
+from . import normal
 from .base import Distribution
-from .covariance import COVARIANCES, TINY, Cells, Diagonal, Full, Spherical, Tied
-from .family import Assignment, Family
+from .covariance import COVARIANCES, TINY, Cells, Full, Spherical, Tied
+from .family import Assignment, Family, require_proper
 from .spread import WEAK_ROWS, measure_spread
 
 MAX_FULL_COLUMNS = 2000
@@ -38,6 +40,9 @@ class Gaussian(Distribution):
     ----------
     means_ : ndarray of shape (n_features_in_,)
     covariances_ : ndarray of shape (d, d), (d,) for "diag", or float for "spherical"
+    posterior_ : list of frozen ``scipy.stats`` distributions
+        Of each column's mean: Student's t, or under a ``GaussianPrior`` the normal distribution
+        given the fitted covariance. Under a full covariance, it counts imputed cells as seen.
     """
 
     def __init__(self, covariance_type: str = "full", prior: Any = "weak") -> None:
@@ -56,6 +61,11 @@ class Gaussian(Distribution):
         covariance = self._fitted["covariances"][0]
         return covariance[0] if isinstance(self._family.kind, Spherical) else covariance  # type: ignore[attr-defined]
 
+    @property
+    def posterior_(self) -> list[Any]:
+        family = GaussianFamily(self._schema, 1, **self._distribution.get_params(deep=False))
+        return family.posterior(self._parameters)
+
 
 class GaussianFamily(Family):
     """Every prior adds `prior_rows` rows and a scatter to each component's own.
@@ -63,6 +73,7 @@ class GaussianFamily(Family):
     The scatter is ``prior_rows * parameters["typical"]``, unless the prior is conjugate.
     """
 
+    fitting = False
     fixed: frozenset[str] = frozenset()  # which of "means" and "covariances" `update` leaves
 
     def __init__(self, schema: Schema, n_components: int, covariance_type: str, prior: Any) -> None:
@@ -85,6 +96,7 @@ class GaussianFamily(Family):
             )
         self.centre, self.variances, self.varies, complete = _measure_columns(table, weights)
         self._resolve_prior()
+        self.fitting = True
         self.closed_form = (complete or not isinstance(kind, Full)) and self.mean_precision is None
         covariances = kind.pool(kind.from_diagonal(np.tile(self.variances, (K, 1))))
         deviations = np.sqrt(kind.diagonal(covariances)[0])
@@ -119,20 +131,25 @@ class GaussianFamily(Family):
             )
 
     def read(self, table: Table) -> Cells:
-        return Cells.read(table)
+        return Cells(table)
 
     def log_density(self, parameters: Parameters, data: Cells) -> Array:
-        return self.kind.log_density(parameters, data)
+        scores = self.kind.log_density(parameters, data)
+        if self.fitting and self.prior_scatter is None and (ridge := parameters["ridge"]).any():
+            # The ridge is noise added to every row, so EM must count its expected cost. That is
+            # 0 once a redundant column's variance is the ridge's alone.
+            precisions = self.kind.diagonal(self.kind.precisions(parameters["factors"]))
+            scores -= 0.5 * (precisions * ridge - (ridge > 0)).sum(axis=1, keepdims=True)
+        return scores
 
     def statistics(self, parameters: Parameters, data: Cells, assignment: Assignment) -> Moments:
-        if not isinstance(assignment, Labels):
-            return self.kind.moments(parameters, data, assignment)
-        parts = []
-        for k in range(self.n_components):
-            rows = np.flatnonzero(assignment.codes == k)
-            own = {name: values[k : k + 1] for name, values in parameters.items()}
-            parts.append(self.kind.moments(own, data.take(rows), assignment.weights[None, rows]))
-        return Moments(*map(np.concatenate, zip(*(vars(part).values() for part in parts))))
+        if isinstance(assignment, Labels):
+            return self.kind.labelled_moments(parameters, data, assignment)
+        return self.kind.moments(parameters, data, assignment)
+
+    def accurate(self, statistics: Moments) -> bool:
+        scatter, second = map(self.kind.diagonal, (statistics.scatter, statistics.second))
+        return bool((scatter >= 1e-4 * second).all())
 
     def _without_constants(self, moments: Moments) -> Moments:
         """Holes in a constant column would lend it the variance that it was last given."""
@@ -259,7 +276,7 @@ class GaussianFamily(Family):
         numbers[rows, columns] = (expected * posterior.T[rows]).sum(axis=1)
         return numbers, np.empty((len(numbers), 0), np.intp)
 
-    def n_parameters(self) -> int:
+    def n_parameters(self, parameters: Parameters) -> int:
         counts = {"means": self.n_components * self.kind.d, "covariances": self.kind.n_parameters()}
         return sum(count for name, count in counts.items() if name not in self.fixed)
 
@@ -273,24 +290,66 @@ class GaussianFamily(Family):
     def location(self, parameters: Parameters) -> Array:
         return parameters["means"]
 
+    def linear(self, parameters: Parameters) -> tuple[Array, Array, list[str]]:
+        """Weights on the columns, then on their products unless those cancel between classes."""
+        kind, means, names = self.kind, parameters["means"], self.schema.all_names()
+        precisions = kind.precisions(parameters["factors"])
+        slopes = kind.apply(precisions, means)
+        log_volumes = (parameters["log_variances"] + np.log(2 * np.pi) + slopes * means).sum(axis=1)
+        if isinstance(kind, Tied):
+            return slopes, -0.5 * log_volumes, names
+        first = second = np.arange(kind.d)
+        if isinstance(kind, Full):
+            first, second = np.triu_indices(kind.d)
+            precisions = precisions[:, first, second]
+        products = [
+            f"{names[a]}^2" if a == b else f"{names[a]} {names[b]}" for a, b in zip(first, second)
+        ]
+        weights = np.hstack([slopes, precisions * np.where(first == second, -0.5, -1)])
+        return weights, -0.5 * log_volumes, names + products
+
+    def posterior(self, parameters: Parameters) -> list[Any]:
+        """The distribution of each mean, for one component."""
+        kind, prior, d = self.kind, self.prior, self.kind.d
+        means, rows = parameters["means"][0], parameters["rows"][0] * np.ones(d)
+        if isinstance(prior, GaussianPrior):
+            precision = kind.precisions(parameters["factors"]) * kind.per_entry(parameters["rows"])
+            precision += kind.from_diagonal(prior.mean_and_precision(self.schema)[1])
+            variances = kind.diagonal(kind.precisions(self._whiten(precision)[0]))[0]
+            return list(map(stats.norm, means, np.sqrt(variances)))
+        # The mode divides each variance's sum of squares by more than its degrees of freedom.
+        shared = d if isinstance(kind, Spherical) else 1
+        divisor = np.full(d, rows.sum()) if shared > 1 else rows
+        if isinstance(prior, NormalInverseWishartPrior):
+            _, mean_rows, dof, scale = prior.resolve(self.schema, means, np.ones(d))
+            rows, freedom = rows + mean_rows, divisor + dof - (d - 1) * isinstance(kind, Full)
+            divisor = divisor + shared * kind.conjugate(dof, scale)[0]
+        else:
+            freedom = divisor - shared
+        require_proper(freedom)
+        squares = kind.diagonal(parameters["covariances"])[0] * divisor
+        return list(map(stats.t, freedom, means, np.sqrt(squares / (freedom * rows))))
+
 
 def _measure_columns(table: Table, weights: Array) -> tuple[Array, Array, Array, bool]:
     """Each column's mean and variance (1 if it is constant), whether it varies, and no holes."""
-    kind = Diagonal(1, len(table.schema.numeric))
 
     @np.errstate(over="ignore", invalid="ignore")
     def measure(rows: slice) -> list[tuple[Array, ...]]:
-        data = Cells.read(table[rows])
-        low, high = np.fmin.reduce(data.columns, axis=1), np.fmax.reduce(data.columns, axis=1)
-        origin = np.nan_to_num(low)[None]
-        moments = kind.moments({"means": origin}, data, weights[None, rows])
-        holes = np.full(len(low), len(data.holes))
+        numbers = table[rows].numbers()
+        low, high, holes = np.array([[np.inf], [-np.inf], [0]]).repeat(numbers.shape[1], axis=1)
+        normal.column_ranges(numbers, low, high, holes)
+        origin, sums = np.where(low <= high, low, 0)[None], np.zeros((3, 1, len(low)))
+        normal.labelled_moments(
+            numbers, np.zeros(len(numbers), np.uint32), weights[rows], origin, sums
+        )
+        moments = Moments(origin, *sums)
         return [(low, high, moments.weight[0], moments.mean[0], moments.scatter[0], holes)]
 
-    lows, highs, rows, means, scatters, holes = np.array(
-        map_blocks(measure, table.blocks())
-    ).transpose(1, 0, 2)
-    low, high, total = np.fmin.reduce(lows), np.fmax.reduce(highs), rows.sum(axis=0)
+    lows, highs, rows, means, scatters, holes = np.stack(map_blocks(measure, table.blocks()), 1)
+    low, high, total = lows.min(axis=0), highs.max(axis=0), rows.sum(axis=0)
+    if not np.isfinite([low, high]).all():
+        table.check_finite(allow_missing=True)
     if not total.all():
         raise ValueError(
             f"X has no observed value in {table.describe_numeric(total == 0)}. Drop it."

@@ -1,15 +1,15 @@
 """A product of distributions over disjoint sets of columns."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from .._core.reading import Input
 from .._core.schema import Schema, find_columns
 from .._core.table import Table
 from .._core.typing import Array, Parameters
-from .base import Distribution
+from .._core.writing import as_dense
+from .base import Component, Distribution
 from .categorical import Categorical
 from .family import Assignment, Family
 from .gaussian import Gaussian
@@ -23,27 +23,32 @@ class Independent(Distribution):
     columns : list of (distribution, columns), default=None
         Columns are names, positions or a mask. Of those left out, categories get a
         :class:`Categorical` and numbers a diagonal :class:`Gaussian`.
+
+    Attributes
+    ----------
+    parts_ : list of (fitted distribution, columns)
     """
 
     def __init__(self, columns: Any = None) -> None:
         self.columns = columns
 
-    def _groups(self, names: list[Any] | None, n_columns: int) -> list[tuple[Distribution, Array]]:
+    def _groups(self, names: list[Any] | None, n_columns: int) -> list[tuple[Component, Array]]:
         pairs = [] if self.columns is None else self.columns
         if not isinstance(pairs, list | tuple) or not all(
-            isinstance(pair, list | tuple) and len(pair) == 2 and isinstance(pair[0], Distribution)
+            isinstance(pair, list | tuple) and len(pair) == 2 and isinstance(pair[0], Component)
             for pair in pairs
         ):
             raise ValueError(f"columns must list (distribution, columns) pairs, not {pairs!r}.")
         return [(part, find_columns(chosen, names, n_columns, "columns")) for part, chosen in pairs]
 
-    def _categorical(self, X: Input) -> Any:
-        mask = np.zeros(X.n_columns, dtype=bool)
-        for part, positions in self._groups(X.names, X.n_columns):
-            mask[positions] = part._categorical(X) is True
-        return mask
+    def _roles(self, names: Any, n_columns: int) -> Array:
+        roles = np.zeros(n_columns, dtype=int)
+        for part, positions in self._groups(names, n_columns):
+            own = None if names is None else [names[j] for j in positions]
+            roles[positions] = part._roles(own, len(positions))
+        return roles
 
-    def _bind(self, schema: Schema, n_components: int) -> Family:
+    def _parts(self, schema: Schema) -> list[tuple[Component, Array]]:
         groups = self._groups(schema.names, schema.n_columns)
         uses = np.zeros(schema.n_columns, dtype=int)
         for _, positions in groups:
@@ -51,14 +56,53 @@ class Independent(Distribution):
         if uses.max() > 1:
             twice = schema.describe(np.flatnonzero(uses > 1))
             raise ValueError(f"columns gives more than one distribution to {twice}.")
-        for default, kind in (
-            (Gaussian("diag"), schema.numeric),
-            (Categorical(), schema.categorical),
-        ):
-            groups.append((default, kind[uses[kind] == 0]))
-        groups = [group for group in groups if len(group[1])]
+        groups.append((Gaussian("diag"), schema.numeric[uses[schema.numeric] == 0]))
+        groups.append((Categorical(), schema.categorical[uses[schema.categorical] == 0]))
+        return [group for group in groups if len(group[1])]
+
+    def _bind(self, schema: Schema, n_components: int) -> Family:
+        groups = self._parts(schema)
         parts = [part._bind(schema.select(positions), n_components) for part, positions in groups]
         return Product(schema, n_components, parts, [positions for _, positions in groups])
+
+    @property
+    def parts_(self) -> list[tuple[Any, list[Any]]]:
+        schema = self._schema
+        keys = schema.names or range(schema.n_columns)
+        return [
+            (
+                part._as_fitted(schema.select(positions), part_parameters(self._parameters, index)),
+                [keys[j] for j in positions],
+            )
+            for index, (part, positions) in enumerate(self._distribution._parts(schema))
+        ]
+
+
+class ByKind(Component):
+    """A Gaussian over the numeric columns, times a categorical for each of the others."""
+
+    def __init__(self, covariance_type: str = "full", prior: Any = "weak") -> None:
+        self.covariance_type = covariance_type
+        self.prior = prior
+
+    def _resolve(self, schema: Schema) -> Component:
+        gaussian = Gaussian(self.covariance_type, self.prior)
+        if not len(schema.categorical):
+            return gaussian
+        return (
+            Independent([(gaussian, schema.numeric.tolist())])
+            if len(schema.numeric)
+            else Categorical()
+        )
+
+
+def given_or_default(distribution: Any) -> Component:
+    if not (distribution is None or isinstance(distribution, Component)):
+        raise ValueError(
+            "distribution must be None, a mixture, or an object from skprob.distributions, not "
+            f"{distribution!r}."
+        )
+    return ByKind() if distribution is None else distribution
 
 
 def part_parameters(parameters: Parameters, index: int) -> Parameters:
@@ -81,7 +125,11 @@ class Product(Family):
     ) -> None:
         super().__init__(schema, n_components)
         self.parts, self.positions = parts, positions
-        self.cost = sum(part.cost for part in parts)
+        self.searches = any(part.searches for part in parts)
+
+    @property
+    def closed_form(self) -> bool:  # type: ignore[override]
+        return all(part.closed_form for part in self.parts)
 
     def _each(self, parameters: Parameters, *others: Any) -> Iterator[tuple[Any, ...]]:
         split = [part_parameters(parameters, index) for index in range(len(self.parts))]
@@ -97,13 +145,14 @@ class Product(Family):
         numbers = np.empty((n, len(schema.numeric)))
         codes = np.empty((n, len(schema.categorical)), np.intp)
         for positions, (own_numbers, own_codes) in zip(self.positions, pieces):
-            numbers[:, np.isin(schema.numeric, positions)] = own_numbers
+            numbers[:, np.isin(schema.numeric, positions)] = as_dense(own_numbers)
             codes[:, np.isin(schema.categorical, positions)] = own_codes
         return numbers, codes
 
     def start(self, table: Table, weights: Array) -> Parameters:
         starts = [part.start(own, weights) for part, own in self._tables(table)]
-        self.closed_form = all(part.closed_form for part in self.parts)
+        self.cost = sum(part.cost for part in self.parts)
+        self.result_size = sum(part.result_size for part in self.parts)
         return join_parameters(starts)
 
     def read(self, table: Table) -> list[Any]:
@@ -141,8 +190,29 @@ class Product(Family):
         each = self._each(parameters, data)
         return self._rows([part.impute(own, rows, posterior) for part, own, rows in each])
 
-    def n_parameters(self) -> int:
-        return sum(part.n_parameters() for part in self.parts)
+    def n_parameters(self, parameters: Parameters) -> int:
+        return sum(part.n_parameters(own) for part, own in self._each(parameters))
+
+    def log_base(self, data: Any) -> Any:
+        return sum(part.log_base(rows) for part, rows in zip(self.parts, data))
+
+    def seed(
+        self, parameters: Parameters, table: Table, weights: Callable[[int], Array], rng: Any
+    ) -> Parameters:
+        each = zip(self._each(parameters), self._tables(table))
+        seeded = (part.seed(own, rows, weights, rng) for (part, own), (_, rows) in each)
+        return parameters | join_parameters(seeded)
+
+    def accurate(self, statistics: Any) -> bool:
+        return all(part.accurate(sums) for part, sums in zip(self.parts, statistics))
+
+    def linear(self, parameters: Parameters) -> tuple[Array, Array, list[str]]:
+        weights, constants, names = zip(*(part.linear(own) for part, own in self._each(parameters)))
+        return (
+            np.hstack(weights),
+            np.sum(constants, axis=0),
+            [name for part in names for name in part],
+        )
 
     def embed(self, table: Table) -> Array:
         return np.concatenate([part.embed(own) for part, own in self._tables(table)])
@@ -157,7 +227,8 @@ class Product(Family):
         return flags
 
     def units(self) -> dict[str, Any]:
-        return join_parameters(part.units() for part in self.parts)
+        units = [part.units() for part in self.parts]
+        return join_parameters(units) if all(units) else {}
 
     def gradient(self, parameters: Parameters, following: Parameters) -> Parameters:
         pairs = zip(self._each(parameters), self._each(following))

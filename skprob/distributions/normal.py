@@ -266,3 +266,27 @@ def diagonal_moments(columns: Array, means: Array, shares: Array, tile: int, sum
                 sums[0, k, j] += weight
                 sums[1, k, j] += first
                 sums[2, k, j] += second
+
+
+@exact_kernel
+def labelled_moments(X: Array, labels: Array, weights: Array, means: Array, sums: Array) -> None:
+    """As `diagonal_moments`, for rows as they are stored that each have one component."""
+    for i in range(X.shape[0]):
+        k, weight = labels[i], weights[i]
+        mean, counts, first, second = means[k], sums[0, k], sums[1, k], sums[2, k]
+        for j in range(X.shape[1]):
+            x = X[i, j]
+            deviation = x - mean[j] if x == x else 0.0
+            counts[j] += weight if x == x else 0.0
+            first[j] += weight * deviation
+            second[j] += weight * deviation * deviation
+
+
+@kernel
+def column_ranges(X: Array, low: Array, high: Array, holes: Array) -> None:
+    for i in range(X.shape[0]):
+        for j in range(X.shape[1]):
+            x = X[i, j]
+            low[j] = x if x < low[j] else low[j]
+            high[j] = x if x > high[j] else high[j]
+            holes[j] += 0.0 if x == x else 1.0

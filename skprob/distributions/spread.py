@@ -18,7 +18,7 @@ _SINGULAR = 1e-11  # a share of a column's second moment that cannot be told fro
 
 
 class Spread(NamedTuple):
-    typical: Array  # per component, but equal within a set of K
+    typical: Array  # per component
     ridge: Array  # (components, d) variance given to columns that are constant or redundant
     collapsed: Array  # (components, d)
 
@@ -76,4 +76,8 @@ def measure_spread(
 
     excess = own * rows - WEAK_ROWS * (typical if in_force is None else in_force)
     outweighed = singular(excess, second)[1] & ~kind.any_column(flat)
+    if kind.rows_needed == 2:
+        # A column that is constant in one component gets a whole row of the pooled variance, or
+        # the first other value in it would outweigh all the other columns.
+        typical = np.where(kind.per_entry(flat), per_component(fallback) / WEAK_ROWS, typical)
     return Spread(typical, per_component(ridge), flat | outweighed)

@@ -9,9 +9,9 @@ from sklearn.base import ClassifierMixin
 from .._core.base import atomic_fit
 from .._core.checks import check_probabilities
 from .._core.targets import read_labels
-from .._core.typing import Array
-from ..distributions.base import ComponentModel, Distribution
-from ..distributions.mixing import estimate, log_joint, log_odds, log_weights
+from .._core.typing import Array, Parameters
+from ..distributions.base import ComponentModel
+from ..distributions.mixing import Mixing, fit_labelled, log_joint, log_odds, log_weights
 from ..priors import BetaPrior, DirichletPrior
 
 
@@ -20,8 +20,14 @@ class BayesClassifier(ClassifierMixin, ComponentModel):
 
     class_prior: Any
 
-    def _component(self) -> Distribution:
-        raise NotImplementedError
+    def _unknown_label(self) -> Any:
+        return None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        # Distributions over counts fit the checks' Gaussian blobs badly.
+        tags.classifier_tags.poor_score = tags.input_tags.positive_only
+        return tags
 
     @atomic_fit
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -40,14 +46,27 @@ class BayesClassifier(ClassifierMixin, ComponentModel):
         self
         """
         data = self._open(X, reset=True)
-        self.classes_, labels, keep = read_labels(y, sample_weight, data.n_rows)
-        self.class_count_ = np.bincount(*labels)
-        weights = _class_probabilities(self.class_prior, self.class_count_)
-        self._distribution = self._component()
-        table = self._fit_table(data, self._distribution._categorical(data), keep)
-        family = self._distribution._bind(table.schema, len(self.classes_))
-        start = family.start(table, labels.weights)
-        self._parameters = estimate(family, start, table, labels) | {"weights": weights}
+        unlabeled = self._unknown_label()
+        self.classes_, labels, keep = read_labels(y, sample_weight, data.n_rows, None, unlabeled)
+        K = len(self.classes_)
+        self.class_count_ = np.bincount(*labels)[:K]
+        given, pseudo_counts = _read_class_prior(self.class_prior, K)
+        table = self._fit_columns(data, keep)
+        family = self._distribution._bind(table.schema, K)
+        # A class with no prior probability is never predicted, but its rows must still fit it.
+        fixed = given if all(values.all() for values in given.values()) else {}
+        model = Mixing(
+            family,
+            table,
+            labels.weights,
+            fixed=fixed,
+            known=labels.codes,
+            pseudo_counts=pseudo_counts,
+        )
+        counts = self.class_count_ + pseudo_counts
+        run = fit_labelled(model, labels, fixed.get("weights", counts / counts.sum()))
+        self._parameters = run.parameters | given
+        self.converged_, self.objective_history_ = run.converged, run.history
         return self
 
     @property
@@ -81,18 +100,22 @@ class BayesClassifier(ClassifierMixin, ComponentModel):
             With two classes, the weights of the second one's log odds.
         intercept : ndarray of shape (1,) or (n_classes,)
         names : ndarray of shape (n_statistics,)
-            ``"city=Oslo"`` is the indicator of that level. A missing cell has no indicator.
+            ``"age"``, ``"age^2"``, the level indicator ``"city=Oslo"``, or a product of two of
+            these such as ``"age height"``. The log odds are those of rows without missing numbers.
         """
         coef, intercept, names = self._family.linear(self._parameters)
+        if np.isinf(coef).any():
+            raise ValueError("Some weights are infinite, because there is no smoothing.")
         intercept = intercept + self.class_log_prior_
         if len(coef) == 2:
             coef, intercept = coef[1:] - coef[:1], intercept[1:] - intercept[:1]
         return coef, intercept, np.array(names, dtype=object)
 
 
-def _class_probabilities(prior: Any, counts: Array) -> Array:
+def _read_class_prior(prior: Any, n_classes: int) -> tuple[Parameters, Any]:
+    """The class probabilities if they are given, and the rows to add to each class."""
+    if prior is None:
+        return {}, 0.0
     if isinstance(prior, BetaPrior | DirichletPrior):
-        counts = counts + prior.pseudo_counts(len(counts))
-    elif prior is not None:
-        return check_probabilities(prior, "class_prior", len(counts), "class")
-    return counts / counts.sum()
+        return {}, prior.pseudo_counts(n_classes)
+    return {"weights": check_probabilities(prior, "class_prior", n_classes, "class")}, 0.0

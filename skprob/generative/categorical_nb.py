@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._core.typing import Array
-from ..distributions.base import Distribution
+from ..distributions.base import Component
 from ..distributions.categorical import Categorical, by_column
 from .base import BayesClassifier
 
@@ -54,12 +54,7 @@ class CategoricalNB(BayesClassifier):
         self.estimate = estimate
         self.class_prior = class_prior
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.categorical = True
-        return tags
-
-    def _component(self) -> Distribution:
+    def _component(self) -> Component:
         return Categorical(self.alpha, self.estimate)
 
     @property

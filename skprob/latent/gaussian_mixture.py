@@ -3,20 +3,17 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
-from .._core.checks import check_choice, check_numbers, check_probabilities
-from .._core.schema import Schema
+from .._core.checks import check_numbers
 from .._core.typing import Array, Parameters
-from ..distributions.base import Distribution
+from ..distributions.base import Component
 from ..distributions.covariance import Covariance, Full
 from ..distributions.family import Family
-from ..distributions.gaussian import Gaussian, GaussianFamily
-from ..distributions.independent import Independent, Product, join_parameters, part_parameters
+from ..distributions.gaussian import GaussianFamily
+from ..distributions.independent import ByKind, Product, join_parameters, part_parameters
 from ..priors import is_covariance
-from .mixture import BaseMixture, Given
-
-_FIXABLE = ("weights", "means", "covariances")
+from .base import Given
+from .mixture import BaseMixture
 
 
 class GaussianMixture(BaseMixture):
@@ -109,49 +106,31 @@ class GaussianMixture(BaseMixture):
         self.random_state = random_state
         self.warm_start = warm_start
 
-    def _component(self, schema: Schema) -> Distribution:
-        if not len(schema.numeric):
-            raise ValueError(
-                "A Gaussian mixture needs a numeric column, but X has only categories or text: "
-                f"{schema.describe(schema.categorical)}."
-            )
-        gaussian = clone(Gaussian(self.covariance_type, self.prior))
-        if not len(schema.categorical):
-            return gaussian
-        return Independent([(gaussian, schema.numeric.tolist())])
+    def _component(self) -> Component:
+        return ByKind(self.covariance_type, self.prior)
 
     def _given(self, family: Family) -> Given:
-        gaussian = _gaussian_part(family)
-        K, kind = family.n_components, gaussian.kind
-        starts = {name: getattr(self, f"{name}_init") for name in _FIXABLE}
-        if isinstance(self.n_components, str) and any(v is not None for v in starts.values()):
-            raise ValueError('n_components="bic" cannot be used with starting values.')
-        fixed = self.fixed if isinstance(self.fixed, list | tuple | set) else [self.fixed]
-        for name in fixed:
-            if starts[check_choice(name, "Each entry of fixed", _FIXABLE)] is None:
-                raise ValueError(f"fixed has {name!r}, so {name}_init must give their values.")
-        gaussian.fixed = frozenset(fixed)
-
+        if not len(family.schema.numeric):
+            raise ValueError(
+                "A Gaussian mixture needs a numeric column, but X has only categories or text: "
+                f"{family.schema.describe(family.schema.categorical)}. Use Mixture."
+            )
+        gaussian, K = _gaussian_part(family), family.n_components
+        weights, gaussian.fixed = self._given_weights(K, ("weights", "means", "covariances"))
         values: Parameters = {}
         seeds: Parameters = {}
         if self.means_init is not None:
-            meaning = "one row per component and one entry per numeric column"
-            seeds["means"] = check_numbers(self.means_init, "means_init", (K, kind.d), meaning)
+            shape, meaning = (K, gaussian.kind.d), "one row per component, over the numeric columns"
+            seeds["means"] = check_numbers(self.means_init, "means_init", shape, meaning)
             # Covariances estimated from the nearest rows only suit those rows' own means.
-            if self.covariances_init is not None or "means" in fixed:
+            if self.covariances_init is not None or "means" in gaussian.fixed:
                 values |= seeds
         if self.covariances_init is not None:
-            values["covariances"] = _check_covariances(self.covariances_init, kind)
-        held = {name: values[name] for name in values if name in fixed}
+            values["covariances"] = _check_covariances(self.covariances_init, gaussian.kind)
+        parts = [values, {name: values[name] for name in gaussian.fixed & set(values)}, seeds]
         if gaussian is not family:
-            values, held, seeds = (join_parameters([part]) for part in (values, held, seeds))
-        if self.weights_init is not None:
-            values["weights"] = check_probabilities(
-                self.weights_init, "weights_init", K, "component"
-            )
-            if "weights" in fixed:
-                held["weights"] = values["weights"]
-        return Given(values, held, seeds)
+            parts = [join_parameters([part]) for part in parts]
+        return Given(*(own | part for own, part in zip(weights, parts)))
 
     @property
     def _gaussians(self) -> tuple[Covariance, Parameters]:

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._core import progress
 from .._core.em import ascend, take_starts
+from .._core.partitions import split_and_merge
 from .._core.typing import Array, Parameters
-from ..distributions.mixing import Mixing, log_odds, normalize
-from .partitions import partitions, split_and_merge
+from ..distributions.mixing import Mixing
 
 _BUDGET = 6e6  # nanoseconds for one step of all the starts
 _MAX_STARTS = 48
@@ -24,38 +25,53 @@ class Candidate(NamedTuple):
     collapsed: bool
 
 
+@progress.task("starts")
 def find_starts(
     model: Mixing,
     blank: Parameters,
     constrain: Callable[[Parameters], Parameters],
     rng: np.random.Generator,
+    *,
+    quick: bool = False,
 ) -> list[Candidate]:
     """The best few starts for a model of a small table, the best first.
 
-    `blank` is any K components, and `constrain` puts in whatever values the user gave.
+    `blank` is any K components, and `constrain` puts in whatever values the user gave. A `quick`
+    search takes its first guess as it is.
     """
-    K = model.family.n_components
-    points = model.family.embed(model.table)
-    n_starts = int(np.clip(_BUDGET / model.cost, 6, _MAX_STARTS))
+    family, K = model.family, model.family.n_components
+    points = family.embed(model.table)
+    n_starts = 1 if quick else int(np.clip(_BUDGET / model.cost, 6, _MAX_STARTS))
 
-    def race(shares: Callable[[slice], Array], count: int) -> list[Candidate]:
-        stacked = take_starts(blank, np.zeros(count, np.intp), K)
-        starts = model.assign(stacked, lambda rows, _: shares(rows).reshape(count * K, -1))
-        return _race(model, constrain(starts), count)
+    def begin(shares: Array) -> Parameters:
+        """Parameters from probabilities of shape (starts, K, rows)."""
+        flat = shares.reshape(-1, shares.shape[2])
+        stacked = take_starts(blank, np.zeros(len(shares), np.intp), K)
+        with progress.silence():
+            stacked = family.seed(stacked, model.table, lambda k: flat[k] * model.weights, rng)
+        return constrain(model.assign(stacked, lambda rows, _: flat[:, rows]))
 
-    labels = partitions(points, model.weights, K, n_starts, rng)
-    found = race(lambda rows: labels[:, None, rows] == np.arange(K)[:, None], n_starts)
-    data = model.family.read(model.table)
+    starts = begin(model.guesses(points, n_starts, rng)[:, None] == np.arange(K)[:, None])
+    if quick:
+        return [Candidate(starts, -np.inf, False)]
+    found = _race(model, starts, n_starts)
     for _ in range(K if K > 2 and len(points) else 0):
         best = found[0]
-        posterior = normalize(log_odds(model.family, best.parameters, data))
+        posterior = model.posterior(best.parameters)
         variants = split_and_merge(points, model.weights, posterior, max(n_starts // 4, 4))
-        repaired = race(lambda rows: variants[:, :, rows], len(variants))  # noqa: B023
-        found = sorted(found + repaired, key=lambda c: (c.collapsed, -c.objective))
+        repaired = _race(model, begin(variants), len(variants))
+        found = sorted(found + repaired, key=_rank)
         margin = _BETTER * max(model.total_weight / len(model.table), 1)
         if found[0].collapsed == best.collapsed and found[0].objective < best.objective + margin:
             break
-    return found
+    if family.searches:  # with the outer labels settled, a full inner search is affordable
+        posterior = model.posterior(found[0].parameters)
+        found += _race(model, begin(posterior[None] * (posterior > 0.05)), 1)
+    return sorted(found, key=_rank)
+
+
+def _rank(candidate: Candidate) -> tuple[bool, float]:
+    return candidate.collapsed, -round(candidate.objective, 6)
 
 
 def _repeats(weights: Array, gaps: Array) -> Array:
@@ -73,6 +89,7 @@ def _race(model: Mixing, parameters: Parameters, n_starts: int) -> list[Candidat
         for _ in range(n_legs):
             state = next(islice(ascend(model, parameters), n_steps - 1, None))
             objective, parameters = model.step(state.parameters, adapt=True)
+            progress.step()
         flags = model.family.collapsed(parameters, avoidable=True)
         collapsed = flags.reshape(len(objective), -1).any(axis=1)
         # Rounding keeps the order of equally good starts the same in any units.

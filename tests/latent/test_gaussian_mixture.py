@@ -195,7 +195,7 @@ def test_only_the_weights_of_given_gaussians():
 
 @pytest.mark.parametrize("name", ["weights", "means", "covariances"])
 def test_one_fixed_parameter_stays_and_the_rest_are_optimal(name):
-    X, _ = clusters(d=1, K=2, separation=6)
+    X, _ = clusters(1, d=1, K=2, separation=6)
     value = {"weights": [0.3, 0.7], "means": [[5.0], [0.5]], "covariances": [[2.0], [0.5]]}[name]
     options = {"fixed": name, f"{name}_init": value}
     model = GaussianMixture(2, covariance_type="diag", prior="flat", random_state=0, **options).fit(

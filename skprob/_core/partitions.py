@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._core.blocks import map_blocks
-from .._core.jit import kernel
-from .._core.typing import Array
+from .blocks import map_blocks
+from .jit import kernel
+from .typing import Array
 
 _TRIALS = 4  # candidates for each seed of a careful start
 

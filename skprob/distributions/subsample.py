@@ -5,7 +5,7 @@ import numpy as np
 from .._core.blocks import map_blocks
 from .._core.table import Table
 from .._core.typing import Array
-from ..distributions.family import Family
+from .family import Family
 
 _MAX_SORTED = 1 << 16  # longer tables are sampled in the order they came in
 
@@ -59,9 +59,12 @@ def _differs(table: Table, order: Array, keys: Array) -> Array:
     """Whether each row, taken in `order`, differs from the one before."""
     differs = np.concatenate([[True], keys[1:] != keys[:-1]])
     ties = np.flatnonzero(~differs)
-    for part in np.array_split(ties, 1 + len(ties) * table.schema.n_columns // 2**19):
+    for part in np.array_split(ties, len(table.blocks())):
         one, other = table[order[part]], table[order[part - 1]]
         x, y = one.numbers(), other.numbers()
-        differs[part] = ((x != y) & ((x == x) | (y == y))).any(axis=1)
+        unequal = x != y
+        differs[part] = (unequal if table.is_sparse else unequal & ((x == x) | (y == y))).sum(
+            axis=1
+        )
         differs[part] |= (one.codes != other.codes).any(axis=1)
     return differs
