@@ -22,7 +22,6 @@ def main(prefixes):
     for name in modules["measure"].JOBS:
         if name.startswith(prefixes):
             modules["measure"].report(name)
-    modules["paths"].report_paths(prefixes)
     if "startup".startswith(prefixes):
         modules["overhead"].report_startup()
 

@@ -1,15 +1,23 @@
 """Bayes classifiers."""
 
+import json
+import subprocess
+import tempfile
+from functools import partial
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 from sklearn import naive_bayes
+from sklearn.metrics import mutual_info_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 
-from skprob import CategoricalNB
+from skprob import CategoricalNB, GenerativeClassifier, NaiveBayes
+from skprob.distributions import ChowLiuTree, Multinomial
 
 from . import data
-from .measure import Contest, job
+from .measure import Contest, Elsewhere, interpreter, job
 
 
 def fits(X, y, ours, peers, input_bytes=None):
@@ -49,3 +57,45 @@ def nb_strings():
     peer = make_pipeline(OrdinalEncoder(), naive_bayes.CategoricalNB())
     peers = {"scikit-learn OrdinalEncoder + CategoricalNB": peer}
     return fits(X, y, CategoricalNB(), peers, X.memory_usage(deep=True).sum())
+
+
+@job("nb-gaussian", "Gaussian naive Bayes, 1,000,000 x 30, 5 classes", 4)
+def nb_gaussian():
+    peers = {"scikit-learn": naive_bayes.GaussianNB()}
+    return fits(*data.dense(1_000_000, 30, 5), NaiveBayes(), peers)
+
+
+@job("nb-multinomial", "multinomial naive Bayes, text 200,000 x 50,000", 2)
+def nb_multinomial():
+    X, y = data.text(200_000, 50_000)
+    peers = {"scikit-learn": naive_bayes.MultinomialNB()}
+    return fits(X, y, GenerativeClassifier(Multinomial()), peers, X.data.nbytes + X.indices.nbytes)
+
+
+def trees(X, peers):
+    def peer(python, name):
+        with tempfile.TemporaryDirectory() as directory:
+            np.save(rows := Path(directory, "rows.npy"), X)
+            worker = Path(__file__).with_name("tree_worker.py")
+            output = subprocess.check_output([python, "-I", "-W", "ignore", worker, name, rows])
+        return Elsewhere(*json.loads(output.splitlines()[-1]))
+
+    def information(edges):
+        return (
+            f"mutual information {sum(mutual_info_score(X[:, a], X[:, b]) for a, b in edges):.5f}"
+        )
+
+    calls = {"skprob": lambda: ChowLiuTree().fit(X).edges_}
+    if peers and (python := interpreter("TREE_PYTHON")):
+        calls |= {name: partial(peer, python, name) for name in peers}
+    return Contest(calls, information, X.nbytes)
+
+
+@job("tree", "Chow-Liu tree, 100,000 x 50, 4 levels", 20)
+def tree():
+    return trees(data.tree_codes(100_000, 50), ["pomegranate", "pgmpy"])
+
+
+@job("tree-wide", "Chow-Liu tree, 100,000 x 500, for its memory", 1)
+def tree_wide():
+    return trees(data.tree_codes(100_000, 500), [])

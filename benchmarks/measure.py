@@ -1,6 +1,7 @@
 """Timing, memory, and the report."""
 
 import gc
+import os
 import time
 import tracemalloc
 from collections.abc import Callable
@@ -13,6 +14,20 @@ class Contest(NamedTuple):
     calls: dict[str, Callable[[], Any]]
     accuracy: Callable[[Any], str]
     input_bytes: int
+
+
+class Elsewhere(NamedTuple):
+    """What a call returns when it ran, and timed itself, in another interpreter."""
+
+    seconds: float
+    result: Any
+
+
+def interpreter(variable):
+    """The Python that has a peer which cannot be installed beside the rest, if one is named."""
+    if not os.environ.get(variable):
+        print(f"(a peer is absent: set {variable} to an interpreter that has it)")
+    return os.environ.get(variable)
 
 
 JOBS: dict[str, tuple[str, float, Callable[[], Contest]]] = {}
@@ -29,10 +44,10 @@ def job(name, title, target):
 
 
 def seconds(call, budget=1.5):
-    """The median of warm runs: at least three, and as many as fit in `budget` seconds."""
+    """The median of warm runs: three or more, unless one alone is very long."""
     time.sleep(0.3)  # the last contender's BLAS threads spin for a while after it ends
     times = []
-    while len(times) < 3 or (sum(times) < budget and len(times) < 2000):
+    while (len(times) < 3 and sum(times) < 5) or (sum(times) < budget and len(times) < 2000):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
@@ -51,16 +66,21 @@ def traced(call):
 
 def report(name):
     title, target, function = JOBS[name]
+    print(f"\n{name}: {title}")
     contest = function()
-    print(f"\n{name}: {title} (input {contest.input_bytes / 1e6:.0f} MB)")
+    print(f"  {'input':60}{contest.input_bytes / 1e6:7.0f} MB")
     times = []
     for contender, call in contest.calls.items():
-        call()
-        times.append(seconds(call))
-        result, peak = traced(call)
-        print(
-            f"  {contender:48}{times[-1]:10.5f} s{peak / 1e6:7.0f} MB   {contest.accuracy(result)}"
-        )
+        first = call()
+        if isinstance(first, Elsewhere):
+            elapsed, result, memory = *first, ""
+        else:
+            elapsed, (result, peak) = seconds(call), traced(call)
+            memory = f"{peak / 1e6:.0f} MB"
+        times.append(elapsed)
+        print(f"  {contender:48}{elapsed:10.5f} s{memory:>10}   {contest.accuracy(result)}")
+    if len(times) == 1:
+        return
     ratio = min(times[1:]) / times[0]
     verdict = "met" if ratio >= target else "MISSED"
     print(f"  {ratio:.1f}x the fastest peer; target {target:g}x {verdict}", flush=True)

@@ -1,6 +1,5 @@
 """Paths and built-in tuning. Peers get the same alphas and folds, and may not stop early."""
 
-import os
 import subprocess
 import tempfile
 from functools import partial
@@ -16,9 +15,8 @@ from skprob.priors import GroupLassoPrior
 
 from . import data
 from .linear import loosest
-from .measure import Contest, job, seconds, traced
+from .measure import Contest, Elsewhere, interpreter, job
 
-TARGET = 2
 WIDE, TALL = (500, 10_000, 2, 20), (50_000, 200, 2, 20)
 PATHS = {
     "path-lasso-wide": ("lasso path of 100, 500 x 10,000", WIDE, 1),
@@ -47,7 +45,9 @@ def adelie_path(python, X, y, alphas, group_size):
         worker = Path(__file__).with_name("adelie_worker.py")
         subprocess.run([python, "-I", worker, problem, answer], check=True)
         with np.load(answer) as result:
-            return float(result["seconds"]), (alphas, result["coefs"], result["intercepts"])
+            return Elsewhere(
+                float(result["seconds"]), (alphas, result["coefs"], result["intercepts"])
+            )
 
 
 def path(X, y, group_size=1):
@@ -67,29 +67,14 @@ def path(X, y, group_size=1):
         found = objectives(*result)
         return f"{len(found)} points, worst objective gap {max(found / best[: len(found)]) - 1:.0e}"
 
-    def fit():
-        return logistic_path(X, y, prior, alphas=alphas)
-
-    result, peak = traced(fit)
-    ours = seconds(fit)
-    print(f"  {'skprob':48}{ours:10.5f} s{peak / 1e6:7.0f} MB   {accuracy(result)}")
-    python = os.environ.get("ADELIE_PYTHON")
-    if not python:
-        print("  adelie is absent: set ADELIE_PYTHON to an interpreter that has it")
-        return
-    theirs, result = adelie_path(python, X, y, alphas, group_size)
-    print(f"  {'adelie':48}{theirs:10.5f} s{'':10}   {accuracy(result)}")
-    verdict = "met" if theirs >= TARGET * ours else "MISSED"
-    print(f"  {theirs / ours:.1f}x the fastest peer; target {TARGET:g}x {verdict}", flush=True)
+    calls = {"skprob": partial(logistic_path, X, y, prior, alphas=alphas)}
+    if python := interpreter("ADELIE_PYTHON"):
+        calls["adelie"] = partial(adelie_path, python, X, y, alphas, group_size)
+    return Contest(calls, accuracy, X.nbytes)
 
 
-def report_paths(prefixes):
-    """These jobs report for themselves, because their peer is timed in another process."""
-    for name, (title, shape, group_size) in PATHS.items():
-        if name.startswith(prefixes):
-            X, y = data.dense(*shape)
-            print(f"\n{name}: {title} (input {X.nbytes / 1e6:.0f} MB)")
-            path(X, y, group_size)
+for name, (title, shape, size) in PATHS.items():
+    job(name, title, 2)(lambda shape=shape, size=size: path(*data.dense(*shape), size))
 
 
 def tuning(X, y, n_alphas):

@@ -2,7 +2,13 @@
 
 from . import distributions, priors
 from .generative.categorical_nb import CategoricalNB
+from .generative.classifier import GenerativeClassifier
+from .generative.coclustering import CoClustering
+from .generative.presets import NaiveBayes, TreeAugmentedNB
+from .generative.regressor import NaiveBayesRegressor
 from .latent.gaussian_mixture import GaussianMixture
+from .latent.hmm import HiddenMarkovModel
+from .latent.mixture import Mixture
 from .linear.least_squares import LeastSquaresClassifier
 from .linear.logistic import MAPLogisticRegression
 from .linear.logistic_cv import MAPLogisticRegressionCV, logistic_path
@@ -14,13 +20,20 @@ __version__ = "0.1.0"
 
 __all__ = [
     "CategoricalNB",
+    "CoClustering",
     "GaussianMixture",
+    "GenerativeClassifier",
+    "HiddenMarkovModel",
     "LeastSquaresClassifier",
     "MAPLinearRegression",
     "MAPLogisticRegression",
     "MAPLogisticRegressionCV",
+    "Mixture",
+    "NaiveBayes",
+    "NaiveBayesRegressor",
     "Perceptron",
     "RegressionClassifier",
+    "TreeAugmentedNB",
     "distributions",
     "logistic_path",
     "priors",
