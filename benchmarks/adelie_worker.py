@@ -28,6 +28,7 @@ def fit(n_threads):
         groups=np.arange(0, p, size),
         penalty=np.full(p // size, np.sqrt(size)),
         lmda_path=alphas / (n * n_outputs),  # its loss is a mean over rows and classes
+        tol=float(problem["tol"]),
         early_exit=False,
         progress_bar=False,
         n_threads=n_threads,
@@ -42,7 +43,10 @@ def timed(n_threads):
 
 state = fit(1)
 # Threads do not always help it, so it gets the better of one and all.
-seconds = min(np.median([timed(count) for _ in range(3)]) for count in {1, os.cpu_count()})
+seconds = min(
+    np.median([timed(count) for _ in range(3 if n_outputs == 1 else 1)])
+    for count in {1, os.cpu_count()}
+)
 coefs = state.betas.toarray().reshape(-1, p, n_outputs).swapaxes(1, 2)
 intercepts = np.reshape(state.intercepts, (-1, n_outputs))
 np.savez(sys.argv[2], seconds=seconds, coefs=coefs, intercepts=intercepts)

@@ -1,5 +1,6 @@
 """Latent models. Timed steps begin from one start, given to every contender."""
 
+import logging
 from copy import deepcopy
 
 import numpy as np
@@ -102,6 +103,8 @@ def ten_steps(K, n_sequences):
     options = {"sequence_id": None if n_sequences == 1 else 3, "random_state": 0}
     start = HiddenMarkovModel(Gaussian("diag"), K, **options).fit(table[:2000])
     start.set_params(warm_start=True, tol=0, max_iter=10)
+
+    logging.getLogger("hmmlearn").setLevel(logging.ERROR)  # it reports rounding error as a fall
 
     def peer():
         model = GaussianHMM(K, n_iter=10, tol=-np.inf, init_params="", implementation="scaling")

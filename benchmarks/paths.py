@@ -37,11 +37,11 @@ def log_losses(X, y, coefs, intercepts):
     return np.array(losses)
 
 
-def adelie_path(python, X, y, alphas, group_size):
+def adelie_path(python, X, y, alphas, group_size, tol):
     """The time that the other process measured, and its path."""
     with tempfile.TemporaryDirectory() as directory:
         problem, answer = Path(directory, "problem.npz"), Path(directory, "answer.npz")
-        np.savez(problem, X=X, y=y, alphas=alphas, group_size=group_size)
+        np.savez(problem, X=X, y=y, alphas=alphas, group_size=group_size, tol=tol)
         worker = Path(__file__).with_name("adelie_worker.py")
         subprocess.run([python, "-I", worker, problem, answer], check=True)
         with np.load(answer) as result:
@@ -69,7 +69,11 @@ def path(X, y, group_size=1):
 
     calls = {"skprob": partial(logistic_path, X, y, prior, alphas=alphas)}
     if python := interpreter("ADELIE_PYTHON"):
-        calls["adelie"] = partial(adelie_path, python, X, y, alphas, group_size)
+        for tol in (1e-7, 3e-8, 1e-8, 3e-9, 1e-9):  # its default, then tighter
+            peer = adelie_path(python, X, y, alphas, group_size, tol)
+            if max(objectives(*peer.result) / best) <= 1 + 1e-6:
+                break
+        calls[f"adelie, tol={tol:g}"] = lambda: peer
     return Contest(calls, accuracy, X.nbytes)
 
 

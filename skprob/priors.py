@@ -246,6 +246,13 @@ class GroupLassoPrior(WeightPrior):
         keys = _keys(schema)
         if self.groups is None:
             return keys, np.arange(len(keys))
+        if (
+            isinstance(self.groups, np.ndarray)
+            and self.groups.dtype.kind in "iu"
+            and self.groups.shape == (len(keys),)
+        ):
+            distinct, group = np.unique(self.groups, return_inverse=True)
+            return distinct.tolist(), group
         if callable(self.groups):
             if schema.names is None:
                 raise ValueError(
@@ -266,9 +273,9 @@ class GroupLassoPrior(WeightPrior):
             raise ValueError(
                 f"GroupLassoPrior's groups has no label for {schema.describe(unlabelled)}."
             )
-        distinct = sorted(set(labels), key=lambda label: (isinstance(label, str), label))
-        position = {label: g for g, label in enumerate(distinct)}
-        return distinct, np.array([position[label] for label in labels])
+        ordered = sorted(set(labels), key=lambda label: (isinstance(label, str), label))
+        position = {label: g for g, label in enumerate(ordered)}
+        return ordered, np.array([position[label] for label in labels])
 
 
 class BetaPrior(WeightPrior):

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, reduce
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 # 4 MB of float64: a second read comes from cache, and Python's share of the time is small.
 BLOCK_CELLS = 1 << 19
+_N_CORES = os.cpu_count() or 1
 
 
 @cache
@@ -31,7 +32,7 @@ class _Threads:
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="skprob")
+        self.pool = ThreadPoolExecutor(_N_CORES, thread_name_prefix="skprob")
         self.holders = 0
         self.blas_threads: list[int] = []
 
@@ -41,6 +42,7 @@ class _Threads:
 
 
 _threads = _Threads()
+_local = threading.local()
 
 
 def _after_fork() -> None:
@@ -76,7 +78,7 @@ def serial_blas() -> Iterator[None]:
 
 def _n_threads() -> int:
     """What BLAS was allowed, capped by OMP_NUM_THREADS, which joblib sets in its workers."""
-    allowed = min(_threads.blas_threads, default=os.cpu_count() or 1)
+    allowed = min(_threads.blas_threads, default=_N_CORES)
     requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
     return max(1, min(allowed, int(requested))) if requested.isdigit() else allowed
 
@@ -102,10 +104,13 @@ def map_blocks(
 ) -> T:
     """``reduce(merge, map(function, blocks))``, on threads.
 
-    The caller works too, so nested calls cannot starve and Ctrl-C is seen after each block.
+    The caller works too, so Ctrl-C is seen after each block. A nested call finds the threads
+    taken, and runs on its own.
     """
     if len(blocks) == 1:
         return function(blocks[0])
+    if getattr(_local, "mapping", False):
+        return reduce(merge, map(function, blocks))
     lock = threading.Lock()
     pending = list(enumerate(blocks))[::-1]
     finished: dict[int, T] = {}
@@ -114,6 +119,7 @@ def map_blocks(
 
     def work() -> None:
         nonlocal total, n_merged
+        _local.mapping = True
         try:
             while True:
                 with lock:
@@ -127,6 +133,7 @@ def map_blocks(
                         total = merge(total, part) if n_merged else part
                         n_merged += 1
         finally:
+            _local.mapping = False
             with lock:
                 pending.clear()
 

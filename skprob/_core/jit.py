@@ -28,6 +28,11 @@ def kernel(function: Callable[..., Any]) -> Any:
     return _compile(function, {"reassoc", "contract", "nsz"})
 
 
+def leaf_kernel(function: Callable[..., Any]) -> Any:
+    """As `kernel`, for code that allocates nothing, so that views and calls count no references."""
+    return _compile(function, {"reassoc", "contract", "nsz"}, _nrt=False)
+
+
 def exact_kernel(function: Callable[..., Any]) -> Any:
     """Compile a loop whose order of operations matters, such as centring before a product."""
     return _compile(function, {"contract"})

@@ -22,7 +22,7 @@ class DenseBlock:
 
     def backward(self, values: Array) -> Array:
         """``values @ [1, X]``"""
-        out = np.empty((len(values), 1 + self.matrix.shape[1]))
+        out = np.zeros((len(values), 1 + self.matrix.shape[1]))
         _dense_backward(self.matrix, values, out)
         return out
 
@@ -114,7 +114,7 @@ def _dense_forward(X: Array, coef: Array, intercept: Array, out: Array) -> None:
         for j in range(coef.shape[1]):
             n_used += coef[k, j] != 0.0
     if 24 * n_used > coef.shape[1]:
-        matmul(coef, X.T, out, 1.0)
+        _tiled_product(coef, X.T, out)
         return
     for k in range(coef.shape[0]):  # so few weights that most of X need not be read
         for j in range(coef.shape[1]):
@@ -130,7 +130,21 @@ def _dense_backward(X: Array, values: Array, out: Array) -> None:
         for i in range(values.shape[1]):
             total += values[k, i]
         out[k, 0] = total
-    matmul(values, X, out[:, 1:], 0.0)
+    _tiled_product(values, X, out[:, 1:])
+
+
+@kernel
+def _tiled_product(a: Array, b: Array, out: Array) -> None:
+    """``out += a @ b``. With few rows in `a`, small tiles spare BLAS its copy of `b`."""
+    if not 1 < len(a) <= 16:
+        matmul(a, b, out, 1.0)
+        return
+    height, width = (1024, 64) if b.strides[0] < b.strides[1] else (128, 512)
+    for j in range(0, b.shape[1], width):
+        for i in range(0, b.shape[0], height):
+            matmul(
+                a[:, i : i + height], b[i : i + height, j : j + width], out[:, j : j + width], 1.0
+            )
 
 
 @exact_kernel

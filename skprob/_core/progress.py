@@ -4,7 +4,7 @@ Algorithms mark a `task` and call `step` in their loops. Without callbacks both 
 """
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
@@ -87,3 +87,10 @@ def step(attributes: Callable[[], dict[str, Any]] | None = None) -> bool:
     return bool(
         context.call_on_fit_task_end(**parent.arguments, reconstruction_attributes=attributes)
     )
+
+
+def steps(results: Iterable[Any]) -> Iterator[Any]:
+    """Report each result as a step. All of them are needed, so they cannot be stopped."""
+    for result in results:
+        step()
+        yield result

@@ -9,7 +9,7 @@ from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .blocks import BLOCK_CELLS, map_blocks
+from .blocks import BLOCK_CELLS, map_blocks, split_rows
 from .columns import Column, NarwhalsColumn, PandasColumn, not_categories
 from .jit import kernel
 from .levels import as_bytes, encode_bytes, encode_factors
@@ -192,8 +192,15 @@ def _read_sparse(X: Any, accepted: bool) -> Any:
         return sparse.csr_array(X)
     n_major, n_minor = X.shape if X.format == "csr" else X.shape[::-1]
     size = min(len(X.indices), len(X.data))
-    repeats = _count_repeats(X.indptr, X.indices[:size], n_minor)
-    if repeats < 0 or len(X.indptr) != n_major + 1:
+
+    def count(rows: slice) -> list[int]:
+        return [_count_repeats(X.indptr[rows.start : rows.stop + 1], X.indices[:size], n_minor)]
+
+    counts = map_blocks(
+        count, split_rows(n_major, size / max(n_major, 1) / 4, n_major * n_minor // (size + 1))
+    )
+    repeats = sum(counts)
+    if min(counts) < 0 or len(X.indptr) != n_major + 1:
         raise ValueError("Sparse X is corrupt: it has an index out of range.")
     X = sparse.csr_array(X, copy=repeats > 0)
     if repeats:

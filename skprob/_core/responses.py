@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from .reading import Input
-from .targets import _factor_labels
+from .targets import factor_labels
 from .typing import Array
 
 
@@ -29,13 +29,13 @@ def label_array(y: Any) -> Array:
     cells = np.asarray(y).ravel()
     if cells.dtype != object:
         return cells
-    values, index = _factor_labels(cells)
+    values, index = factor_labels(cells)
     return values[index]
 
 
 def encode_labels(y: Any, classes: Array, n_rows: int) -> Array:
     """The position of each label among `classes`."""
-    values, index = _factor_labels(y)
+    values, index = factor_labels(y)
     if len(index) != n_rows:
         raise ValueError(
             f"X and y have inconsistent numbers of samples: {n_rows} and {len(index)}."
@@ -48,6 +48,6 @@ def encode_labels(y: Any, classes: Array, n_rows: int) -> Array:
 
 def take_rows(data: Input, rows: slice | Array) -> Any:
     """Some rows, as a frame if ``X`` was one."""
-    if data.container == "numpy":
+    if data.names is None:
         return data.native[rows]
     return data.native.iloc[rows] if data.container == "pandas" else data.native[rows].to_native()

@@ -76,6 +76,12 @@ def describe_columns(names: Sequence[Any] | None, positions: Iterable[Any]) -> s
 
 def find_columns(selector: Any, names: Sequence[Any] | None, n_columns: int, what: str) -> Array:
     """Sorted positions of the columns given by names, positions or a boolean mask."""
+    if (
+        isinstance(selector, np.ndarray)
+        and selector.dtype == bool
+        and selector.shape == (n_columns,)
+    ):
+        return np.flatnonzero(selector)
     items = [selector] if np.ndim(selector) == 0 else list(selector)
     if items and all(isinstance(item, bool | np.bool_) for item in items):
         if len(items) != n_columns:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from .blocks import BLOCK_CELLS, map_blocks, split_rows
 from .schema import Schema
@@ -106,6 +107,14 @@ def _take(source: Any, rows: slice | Array) -> Any:
         return [column[rows] for column in source]
     if isinstance(rows, slice) and rows == slice(0, source.shape[0]):
         return source
+    if isinstance(rows, slice) and not isinstance(source, np.ndarray):
+        # Slicing, or handing views to the constructor, would copy the rows.
+        begin, end, _ = rows.indices(source.shape[0])
+        block = sparse.csr_array((end - begin, source.shape[1]), dtype=source.dtype)
+        stored = slice(source.indptr[begin], source.indptr[end])
+        block.data, block.indices = source.data[stored], source.indices[stored]
+        block.indptr = source.indptr[begin : end + 1] - stored.start
+        return block
     if isinstance(rows, np.ndarray) and isinstance(source, np.ndarray):
         if source.flags.f_contiguous:
             return source.T.take(rows, axis=1).T

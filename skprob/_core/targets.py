@@ -57,7 +57,7 @@ def read_labels(
 
     Rows whose label is `unlabeled` get the code after the last class's.
     """
-    factor = _factor_labels(y, unlabeled)
+    factor = factor_labels(y, unlabeled)
     if len(factor.index) != n_rows:
         raise ValueError(
             f"X and y have inconsistent numbers of samples: {n_rows} and {len(factor.index)}."
@@ -82,7 +82,7 @@ def is_unlabeled(label: Any, unlabeled: Any) -> bool:
     return bool(label == unlabeled)
 
 
-def _factor_labels(y: Any, unlabeled: Any) -> Factor:
+def factor_labels(y: Any, unlabeled: Any = None) -> Factor:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if is_pandas_series(y):

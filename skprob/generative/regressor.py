@@ -5,10 +5,11 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import ndtri
 from sklearn.base import RegressorMixin
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import column_or_1d
 
 from .._core.base import atomic_fit
 from .._core.checks import check_count, check_number
+from .._core.responses import read_targets
 from .._core.targets import positive_rows, read_weights
 from .._core.typing import Array
 from ..distributions import Independent
@@ -56,13 +57,7 @@ class NaiveBayesRegressor(RegressorMixin, DensityModel):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A ``sample_weight`` of w counts as w copies of the row."""
         data = self._open(X, reset=True)
-        if y is None:
-            raise ValueError("This estimator requires y to be passed, but the target y is None.")
-        y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=float, input_name="y")
-        if len(y) != data.n_rows:
-            raise ValueError(
-                f"X and y have inconsistent numbers of samples: {data.n_rows} and {len(y)}."
-            )
+        y = column_or_1d(read_targets(y, data.n_rows), warn=True)
         keep, weights = positive_rows(read_weights(sample_weight, data.n_rows))
         y = y if keep is None else y[keep]
         automatic = isinstance(self.bandwidth, str) and self.bandwidth == "auto"

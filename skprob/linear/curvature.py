@@ -67,7 +67,7 @@ class RowModel:
     """
 
     exact = True
-    accuracy = 1e-2  # the share of the gain that the last sweep may add
+    accuracy = 3e-2  # the share of the gain that the last sweep may add
 
     @staticmethod
     def suits(problem: Problem) -> bool:
@@ -75,27 +75,39 @@ class RowModel:
         if problem.shape[0] > 1 or not design.dense or not penalty.has_norms:
             return False
         small = design.nbytes <= COPY_BYTES and np.bincount(penalty.group).max() <= 64
-        return bool(small and design.size > 1.5 * design.n_rows)
+        if not small or design.size <= 1.5 * design.n_rows:
+            return False
+        scales = np.append(design.column_scales(), problem.labels.weights.mean())
+        return bool(((scales == 0) | ((scales > 1e-6) & (scales < 1e6))).all())  # for float32
 
     def __init__(self, problem: Problem) -> None:
         self.problem, design = problem, problem.design
         self.order, self.starts = problem.penalty.members
-        columns = np.ones((design.size, design.n_rows))
-        np.subtract(design.source[0 : design.n_rows].T, design.offset[:, None], out=columns[1:])
-        columns *= design.factor[:, None]
+        columns = np.ones((design.size, design.n_rows), np.float32)
+        centred = design.source[0 : design.n_rows] - design.offset
+        centred *= design.factor[1:]
+        columns[0], columns[1:] = design.factor[0], centred.T
         self.columns = columns if (np.diff(self.order) > 0).all() else columns[self.order]
         self.blocks = np.empty((design.size, np.diff(self.starts).max()))
 
     def step(self, point: Point, target: float) -> tuple[Array, bool]:
         problem, order, theta = self.problem, self.order, point.theta
         loss, penalty, x = problem.loss, problem.penalty, theta[0, order]
-        curvature = loss.diagonal(loss.state(x[None] @ self.columns), problem.labels.weights)[0]
+        eta = (x[None].astype(np.float32) @ self.columns).astype(np.float64)
+        curvature = loss.diagonal(loss.state(eta), problem.labels.weights)[0]
+        curvature = np.where(curvature > 1e-20, curvature, 0).astype(np.float32)
+        width = self.blocks.shape[1]
+        by_row, members = (
+            np.zeros((2, len(curvature)), np.float32),
+            np.arange(width, dtype=np.uintp),
+        )
         extra = np.zeros_like(theta) + point.prior_curvature
         if problem.intercept_penalty is not None:
             extra[0, 0] += problem.intercept_penalty(theta[:, 0])[2][0, 0]
         n_sweeps = row_sweeps(
             self.columns, curvature, extra[0, order], point.gradient[0, order], x,
-            penalty.l1[order], self.starts, penalty.norm_weight, self.blocks, self.accuracy, 100,
+            penalty.l1[order], self.starts, penalty.norm_weight, self.blocks,
+            by_row, np.empty((4, width)), x.copy(), members, self.accuracy, 100,
         )  # fmt: skip
         step = np.empty_like(theta)
         step[0, order] = x

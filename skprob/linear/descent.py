@@ -6,12 +6,14 @@ convergence that correlated columns would give it.
 
 import numpy as np
 
-from .._core.jit import kernel
+from .._core.jit import leaf_kernel
 from .._core.typing import Array
 from .algebra import Cholesky
 from .penalty import Penalty
 
 _MAX_ROUNDS = 200
+# Where sweeps are slow to settle, going past each minimum (by less than twice) speeds them up.
+_OVERSHOOT = 1.4
 _LEAPS: tuple[float, ...] = (1.0, 0.5, 0.25, 0.1, 0.03)  # step lengths that stop many weights
 
 
@@ -40,7 +42,7 @@ def sparse_step(
         n_sweeps = 10 + np.count_nonzero(x) // 8  # about the price of a Newton step
         gain, last = _sweeps(
             hessian, slope, x, l1, members, starts, penalty.norm_weight,
-            n_sweeps, total, accuracy / 10, work,
+            n_sweeps, total, accuracy / 10, _OVERSHOOT if exact_below < np.inf else 1.0, work,
         )  # fmt: skip
         total += gain
         if not np.isfinite(total):
@@ -147,12 +149,12 @@ class _Support:
         return self.penalty.sparse_change(theta.reshape(shape), step.reshape(shape))
 
 
-@kernel
+@leaf_kernel
 def _soft(value: float, threshold: float) -> float:
     return value - min(max(value, -threshold), threshold)
 
 
-@kernel
+@leaf_kernel
 def _move(hessian: Array, slope: Array, x: Array, j: int, new: float, l1: float) -> float:
     """Set ``x[j]``, keep the slope current, and return the gain apart from group norms."""
     change = new - x[j]
@@ -165,9 +167,16 @@ def _move(hessian: Array, slope: Array, x: Array, j: int, new: float, l1: float)
     return gain
 
 
-@kernel
+@leaf_kernel
 def _solve_group(
-    hessian: Array, l1: Array, members: Array, weight: float, pull: Array, w: Array, image: Array
+    hessian: Array,
+    l1: Array,
+    members: Array,
+    weight: float,
+    pull: Array,
+    w: Array,
+    image: Array,
+    n_sweeps: int,
 ) -> None:
     """Minimise ``w H w / 2 - pull w + l1 |w| + weight * norm(w)`` from `w`; ``image = H w``.
 
@@ -183,7 +192,7 @@ def _solve_group(
             w[a] = 0.0
         return
     restart = length == 0.0
-    for sweep in range(6):
+    for sweep in range(n_sweeps + 3):
         if restart:  # along the steepest descent from 0, which is sure to gain
             for a in range(size):
                 w[a] = _soft(pull[a], l1[members[a]])
@@ -204,7 +213,7 @@ def _solve_group(
         for a in range(size):
             w[a] *= stretch
             image[a] *= stretch
-        if size == 1 or sweep >= 3:
+        if size == 1 or sweep >= n_sweeps:
             return
         stiffness = weight / (length * stretch)
         for a in range(size):
@@ -216,7 +225,15 @@ def _solve_group(
                 image[b] += change * hessian[j, members[b]]
 
 
-@kernel
+@leaf_kernel
+def _dot(left: Array, right: Array) -> float:
+    total = np.float32(0)
+    for i in range(len(left)):
+        total += left[i] * right[i]
+    return total  # type: ignore[return-value]
+
+
+@leaf_kernel
 def row_sweeps(
     columns: Array,
     curvature: Array,
@@ -227,19 +244,24 @@ def row_sweeps(
     starts: Array,
     norm_weight: Array,
     blocks: Array,
+    by_row: Array,
+    work: Array,
+    origin: Array,
+    members: Array,
     accuracy: float,
     n_sweeps: int,
 ) -> int:
     """As `_sweeps` for the Hessian ``(columns * curvature) @ columns.T + diag(extra)``.
 
     Only each group's own block is formed, so a sweep reads `columns` once. Groups are contiguous.
+    Arrays over rows are float32, which is enough for curvature; the gradient is exact.
     Returns the number of sweeps it took until one added the share `accuracy`, or 0.
     """
-    n, width = columns.shape[1], blocks.shape[1]
-    moved, origin = np.zeros(n), x.copy()  # curvature * (x - origin) @ columns
-    slope, pull, w, image = np.empty(width), np.empty(width), np.empty(width), np.empty(width)
-    members, scaled = np.arange(width).astype(np.uintp), np.empty(n)
-    formed = np.zeros(len(norm_weight), np.bool_)
+    n = columns.shape[1]
+    moved, scaled = by_row[0], by_row[1]  # the first is curvature * (x - origin) @ columns
+    slope, pull, w, image = work[0], work[1], work[2], work[3]
+    for g in range(len(norm_weight)):
+        blocks[starts[g], 0] = -1.0  # not formed yet
     total = 0.0
     for sweep in range(n_sweeps):
         gain = 0.0
@@ -248,25 +270,19 @@ def row_sweeps(
             block, excess, in_use = blocks[first : first + size], 0.0, False
             for a in range(size):
                 j = first + a
-                column, value = columns[j], gradient[j] + extra[j] * (x[j] - origin[j])
-                for i in range(n):
-                    value += column[i] * moved[i]
+                value = gradient[j] + extra[j] * (x[j] - origin[j]) + _dot(columns[j], moved)
                 slope[a], w[a] = value, x[j]
                 excess += _soft(value, l1[j]) ** 2
                 in_use |= x[j] != 0.0
             if not in_use and excess <= norm_weight[g] ** 2:
                 continue
-            if not formed[g]:
-                formed[g] = True
+            if block[0, 0] < 0.0:
                 for a in range(size):
                     column = columns[first + a]
                     for i in range(n):
                         scaled[i] = curvature[i] * column[i]
                     for b in range(a + 1):
-                        column, value = columns[first + b], 0.0
-                        for i in range(n):
-                            value += scaled[i] * column[i]
-                        block[a, b] = block[b, a] = value
+                        block[a, b] = block[b, a] = _dot(columns[first + b], scaled)
                     block[a, a] += extra[first + a]
             for a in range(size):
                 image[a] = 0.0
@@ -275,7 +291,7 @@ def row_sweeps(
                 pull[a] = image[a] - slope[a]
             if norm_weight[g] > 0.0:
                 own_l1 = l1[first : first + size]
-                _solve_group(block, own_l1, members[:size], norm_weight[g], pull, w, image)
+                _solve_group(block, own_l1, members[:size], norm_weight[g], pull, w, image, 1)
             else:
                 for a in range(size):
                     if block[a, a] > 0.0:
@@ -288,15 +304,16 @@ def row_sweeps(
                 if change != 0.0:
                     gain += block[a, a] * change * change
                     x[first + a] = w[a]
+                    amount = np.float32(change)
                     for i in range(n):
-                        moved[i] += change * curvature[i] * column[i]
+                        moved[i] += amount * curvature[i] * column[i]
         total += gain
         if gain <= accuracy * total:
             return sweep + 1
     return 0
 
 
-@kernel
+@leaf_kernel
 def _sweeps(
     hessian: Array,
     slope: Array,
@@ -308,19 +325,22 @@ def _sweeps(
     n_sweeps: int,
     earlier: float,
     accuracy: float,
+    overshoot: float,
     work: Array,
 ) -> tuple[float, float]:
     """Update each group in turn. Returns the total gain and that of the last sweep."""
     pull, w, image = work[0], work[1], work[2]
     total = gain = 0.0
-    for _ in range(n_sweeps):
+    for sweep in range(n_sweeps):
         gain = 0.0
+        give = 1.0 if sweep < 2 else 1.0 / overshoot
         for g in range(len(norm_weight)):
             group = members[starts[g] : starts[g + 1]]
             if norm_weight[g] == 0.0:
                 for j in group:
                     if hessian[j, j] > 0.0:
-                        new = _soft(hessian[j, j] * x[j] - slope[j], l1[j]) / hessian[j, j]
+                        stiffness = give * hessian[j, j]
+                        new = _soft(stiffness * x[j] - slope[j], l1[j]) / stiffness
                         gain += _move(hessian, slope, x, j, new, l1[j])
                 continue
             before = after = difference = 0.0
@@ -333,7 +353,7 @@ def _sweeps(
                     for b in range(len(group)):
                         image[a] += hessian[group[a], group[b]] * w[b]
                 pull[a] = image[a] - slope[group[a]]
-            _solve_group(hessian, l1, group, norm_weight[g], pull, w, image)
+            _solve_group(hessian, l1, group, norm_weight[g], pull, w, image, 3)
             for a in range(len(group)):
                 j = group[a]
                 after += w[a] ** 2

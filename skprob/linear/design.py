@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from .._core.blocks import map_blocks, split_rows
+from .._core.jit import kernel
 from .._core.moments import Moments
 from .._core.products import DenseBlock, SparseBlock, as_block
 from .._core.table import COPY_BYTES, Table
@@ -55,7 +56,19 @@ class Expanded:
 def _columns(matrix: Any, columns: Array) -> Any:
     if not isinstance(matrix, np.ndarray):
         return matrix[:, columns]
-    return matrix.take(columns, axis=1) if matrix.flags.c_contiguous else matrix[:, columns]
+    if not matrix.flags.c_contiguous:
+        return matrix[:, columns]
+    out = np.empty((len(matrix), len(columns)), matrix.dtype)
+    blocks = split_rows(len(matrix), 8 * len(columns))
+    map_blocks(lambda rows: _gather(matrix[rows], columns.view(np.uintp), out[rows]), blocks)
+    return out
+
+
+@kernel
+def _gather(matrix: Array, columns: Array, out: Array) -> None:
+    for i in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            out[i, j] = matrix[i, columns[j]]
 
 
 @dataclass

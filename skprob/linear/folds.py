@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._core import progress
 from .._core.blocks import serial_blas
 from .._core.schema import Schema
 from .._core.table import Table
@@ -68,7 +69,8 @@ class Folds:
             table = self.table[rows]
             layout = Layout.learn(table, weights)
             problem = model._problem(table, layout, Labels(codes, weights), n_present, 1.0)
-            thetas, failure = trace(problem, alphas, *model._limits(), start)
+            with progress.silence():  # a whole fold is one step
+                thetas, failure = trace(problem, alphas, *model._limits(), start)
             last = thetas[-1].copy()
             if failure is not None:
                 owners = layout.column[failure.separating]

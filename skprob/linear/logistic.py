@@ -86,8 +86,8 @@ class LogisticModel(LinearClassifier):
         if solution.n_iter >= self.max_iter:
             return f"The fit did not converge in max_iter={self.max_iter} steps. Raise max_iter."
         return (
-            f"Rounding error stopped the fit short of tol={self.tol}. Use a stronger prior, "
-            "a larger tol, or drop columns that nearly repeat others."
+            f"Rounding error or a callback stopped the fit short of tol={self.tol}. Use a stronger "
+            "prior, a larger tol, or drop columns that nearly repeat others."
         )
 
     def predict_proba(self, X: Any) -> Array:

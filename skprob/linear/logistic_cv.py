@@ -10,6 +10,7 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import StratifiedGroupKFold, check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
+from .._core import progress
 from .._core.base import atomic_fit
 from .._core.blocks import serial_blas
 from .._core.checks import check_choice
@@ -243,12 +244,13 @@ class MAPLogisticRegressionCV(LogisticModel):
 
     def _explore(self, folds: Folds, splits: list[tuple[Array, Array]], alphas: Array) -> None:
         """Run the folds along the grid, and past its ends if it is automatic."""
-        parallel = Parallel(self.n_jobs)
+        parallel = Parallel(self.n_jobs, return_as="generator")
 
         def run(grid: Array, before: list[FoldPath] | None = None) -> tuple[Array, list[FoldPath]]:
             starts = [path.last for path in before] if before else [None] * len(splits)
             jobs = (delayed(folds.run)(*split, grid, at) for split, at in zip(splits, starts))
-            return grid, parallel(jobs)
+            with progress.task("folds"):
+                return grid, list(progress.steps(parallel(jobs)))
 
         def joined(field: str) -> Array:
             parts = [[getattr(path, field) for path in paths] for _, paths in pieces]

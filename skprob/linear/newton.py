@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._core import progress
 from .._core.typing import Array
 from .algebra import MAX_DENSE
 from .curvature import DenseModel, ProductModel
@@ -139,6 +140,8 @@ def minimize(
             return Result(point, n_iter, accurate and gap <= target, model)
         else:
             models.discard()
+        if progress.step():
+            return Result(point, n_iter, False, None)
     return Result(point, max_iter, False, None)
 
 

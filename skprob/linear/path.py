@@ -25,8 +25,8 @@ from .separation import examine
 from .solver import Solution, solve
 
 _SMOOTH_RANGE = 1e4, 1e-4
-_BATCH = 6  # alphas verified together
-_MARGIN = 0.06  # groups forecast to come this near their threshold join the working set
+_BATCH = 8  # alphas verified together
+_MARGIN = 0.02  # groups forecast to come this near their threshold join the working set
 _MAX_CORRECTIONS = 12  # per alpha, before the general solver takes over
 _MAX_PRODUCTS = 400
 # The share of the gap that a step leaves is never taken to be below the first, and a model
@@ -245,6 +245,7 @@ def _trace_sparse(
         nonlocal chosen, kept
         chosen, kept = groups, np.flatnonzero(groups[penalty.group])
         if design.worth_taking(len(kept)):
+            corrector.bind(problem)  # lets go of the last copy before the next is made
             corrector.bind(problem.take_columns(kept))
         else:
             chosen, kept = np.ones_like(groups), np.arange(design.size)

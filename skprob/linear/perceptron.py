@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._core import progress
 from .._core.base import atomic_fit
 from .._core.checks import check_choice, check_count
 from .._core.jit import kernel
@@ -140,7 +141,9 @@ class Perceptron(LinearClassifier):
                     table.check_finite(allow_missing=False)
                     raise ValueError("X has numbers so large that the model's outputs overflow.")
                 mistakes += found
-            if not mistakes:
+            if progress.step():
+                n_passes = done + 1
+            if not mistakes or n_passes == done + 1:
                 break
         self._state, self._n_seen = state, self._n_seen + n_passes * n
         self.n_iter_, self.n_mistakes_ = done + 1, mistakes

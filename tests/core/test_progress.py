@@ -23,7 +23,10 @@ FITS = [
     (skprob.GenerativeClassifier(unlabeled=2), X),
     (skprob.CoClustering(random_state=0), X),
     (Gaussian(), HOLED),
+    (skprob.MAPLogisticRegression(), X),
+    (skprob.MAPLogisticRegression("group_lasso"), X),
 ]
+UNSTOPPED = [(skprob.MAPLogisticRegressionCV(alphas=3), X), (skprob.Perceptron(), X)]
 
 
 class Recorder(callback.FitCallback):
@@ -44,7 +47,7 @@ class Recorder(callback.FitCallback):
         self.events.append("teardown")
 
 
-@pytest.mark.parametrize(("model", "rows"), FITS)
+@pytest.mark.parametrize(("model", "rows"), FITS + UNSTOPPED)
 def test_steps_are_reported_and_change_nothing(model, rows, capsys):
     recorder = Recorder()
     watched = clone(model).set_callbacks(recorder, callback.ProgressBar()).fit(rows, Y)
