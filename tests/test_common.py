@@ -3,7 +3,10 @@
 import doctest
 import importlib
 import pkgutil
+import re
+import textwrap
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -165,3 +168,10 @@ def test_docstring_examples():
     results = [doctest.testmod(importlib.import_module(name)) for name in names]
     assert sum(result.attempted for result in results) > 0
     assert sum(result.failed for result in results) == 0
+
+
+def test_the_readme_example(capsys):
+    text = (Path(__file__).parents[1] / "README.rst").read_text(encoding="utf-8")
+    (code,) = re.findall(r"code-block:: python\n((?:\n|    .*\n)+)", text)
+    exec(textwrap.dedent(code), {})
+    assert "proline" in capsys.readouterr().out

@@ -43,13 +43,10 @@ def compare(title, load, ours, theirs):
 
 alphas = np.logspace(-2, 2, 5)
 compare(
-    "Lasso logistic regression on breast cancer (accuracy)",
-    datasets.load_breast_cancer,
-    (scaled(MAPLogisticRegression("laplace")), {"model__alpha": alphas[1:]}),
-    (
-        scaled(LogisticRegression(l1_ratio=1, solver="saga", max_iter=10_000)),
-        {"model__C": 1 / alphas[1:]},
-    ),
+    "Logistic regression on digits (accuracy)",
+    datasets.load_digits,
+    (scaled(MAPLogisticRegression()), {"model__alpha": alphas}),
+    (scaled(LogisticRegression(max_iter=1000)), {"model__C": 1 / alphas}),
 )
 compare(
     "Categorical naive Bayes on digits (accuracy)",

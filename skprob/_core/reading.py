@@ -37,8 +37,10 @@ class Input:
             self.native = frame = nw.from_native(X, eager_only=True)
             self.names, self.container = frame.columns, frame.implementation.value
             small = 8 * len(frame) * len(self.names) <= COPY_BYTES
-            if small and set(frame.schema.values()) in ({nw.Float64()}, {nw.Float32()}):
-                self.matrix = frame.to_numpy()
+            dtype, *others = set(frame.schema.values()) or [nw.Unknown()]
+            if small and not others and (dtype.is_float() or dtype.is_integer()):
+                matrix = frame.to_numpy()  # one null would turn every integer into a float
+                self.matrix = matrix if dtype.is_float() or matrix.dtype.kind in "iu" else None
         self.n_rows, self.n_columns = self.native.shape
         if not self.n_rows or not self.n_columns:
             check_array(np.empty(self.native.shape), input_name="X")  # raises

@@ -18,7 +18,7 @@ from . import normal
 from .base import Distribution
 from .covariance import COVARIANCES, TINY, Cells, Full, Spherical, Tied
 from .family import Assignment, Family, require_proper
-from .spread import WEAK_ROWS, measure_spread
+from .spread import WEAK_ROWS, measure_spread, redundant_in_complete_rows
 
 MAX_FULL_COLUMNS = 2000
 _FLAT_ROWS = 1e-10  # changes no estimate that exists, and keeps the others finite
@@ -95,6 +95,9 @@ class GaussianFamily(Family):
                 f'{MAX_FULL_COLUMNS}. Use covariance_type="diag", or reduce them first.'
             )
         self.centre, self.variances, self.varies, complete = _measure_columns(table, weights)
+        self.redundant: Any = False
+        if isinstance(kind, Full) and not complete:
+            self.redundant = redundant_in_complete_rows(kind, table)
         self._resolve_prior()
         self.fitting = True
         self.closed_form = (complete or not isinstance(kind, Full)) and self.mean_precision is None
@@ -169,7 +172,7 @@ class GaussianFamily(Family):
             return parameters
         in_force = parameters["typical"] if self.weak else None
         moments = self._without_constants(statistics)
-        spread = measure_spread(self.kind, moments, self.variances, in_force)
+        spread = measure_spread(self.kind, moments, self.variances, in_force, self.redundant)
         log_typical = np.log(self._whiten(spread.typical)[1]).sum(axis=1)
         return parameters | spread._asdict() | {"log_typical": log_typical}
 

@@ -4,16 +4,18 @@ It is a harmonic mean, which the tightest component dominates: a prior that is t
 moves a wide component, but one that is too wide would swamp a tight one.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core.moments import Moments
+from .._core.table import Table
 from .._core.typing import Array
-from .covariance import TINY, Covariance
+from .covariance import TINY, Covariance, Full
 
 WEAK_ROWS = 0.1
 RIDGE = 1e-6  # the variance of a column that others determine, as a share of its total variance
+_PROBE_CELLS = 1 << 18
 _SINGULAR = 1e-11  # a share of a column's second moment that cannot be told from rounding
 
 
@@ -24,9 +26,12 @@ class Spread(NamedTuple):
 
 
 def measure_spread(
-    kind: Covariance, moments: Moments, variances: Array, in_force: Array | None
+    kind: Covariance, moments: Moments, variances: Array, in_force: Array | None, known: Any = False
 ) -> Spread:
-    """`variances` are the columns' overall ones. `in_force` is the last `typical`, if it acted."""
+    """`variances` are the columns' overall ones. `in_force` is the last `typical`, if it acted.
+
+    `known` marks columns that are already known to be redundant.
+    """
     K = kind.n_components
 
     def over_set(values: Array) -> Array:
@@ -55,7 +60,7 @@ def measure_spread(
     enough = over_set(moments.weight) >= 2 * kind.rows_needed
     redundant = singular(pooled, pooled_second)[1] & singular(total, total + pooled_second)[1]
     redundant &= enough | (kind.diagonal(total) == 0)
-    ridge = RIDGE * variances * redundant
+    ridge = RIDGE * variances * (redundant | known)
     added = kind.from_diagonal(ridge)
     pooled += added
     own = scatter / rows + per_component(added)
@@ -81,3 +86,15 @@ def measure_spread(
         # the first other value in it would outweigh all the other columns.
         typical = np.where(kind.per_entry(flat), per_component(fallback) / WEAK_ROWS, typical)
     return Spread(typical, per_component(ridge), flat | outweighed)
+
+
+def redundant_in_complete_rows(kind: Full, table: Table) -> Array:
+    """The columns that earlier ones determine. Expected moments hide this where there are holes."""
+    step = 1 + len(table) * kind.d // _PROBE_CELLS
+    numbers = table[np.arange(0, len(table), step)].numbers()
+    complete = numbers[~np.isnan(numbers).any(axis=1)]
+    if len(np.unique(complete, axis=0)) < 2 * kind.rows_needed:
+        return np.zeros(kind.d, dtype=bool)
+    covariance = np.atleast_2d(np.cov((complete - complete[0]).T))[None]
+    floors = _SINGULAR * kind.diagonal(covariance) + TINY
+    return (kind.whiten(covariance, floors)[1] <= floors)[0] & (covariance[0].diagonal() > 0)

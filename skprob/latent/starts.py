@@ -16,6 +16,7 @@ _BUDGET = 6e6  # nanoseconds for one step of all the starts
 _MAX_STARTS = 48
 # The share of the starts that enters each round, its number of legs, and EM steps per leg.
 _ROUNDS = ((1, 1, 5), (1 / 3, 1, 8), (1 / 10, 2, 8))
+_QUORUM = 16
 _BETTER = 0.5  # nats, by which a repair must win
 
 
@@ -23,6 +24,7 @@ class Candidate(NamedTuple):
     parameters: Parameters
     objective: float
     collapsed: bool
+    agreed: bool = False  # whether nearly all of many starts came straight to this optimum
 
 
 @progress.task("starts")
@@ -55,7 +57,7 @@ def find_starts(
     if quick:
         return [Candidate(starts, -np.inf, False)]
     found = _race(model, starts, n_starts)
-    for _ in range(K if K > 2 and len(points) else 0):
+    for _ in range(K if K > 2 and len(points) and not found[0].agreed else 0):
         best = found[0]
         posterior = model.posterior(best.parameters)
         variants = split_and_merge(points, model.weights, posterior, max(n_starts // 4, 4))
@@ -95,9 +97,13 @@ def _race(model: Mixing, parameters: Parameters, n_starts: int) -> list[Candidat
         # Rounding keeps the order of equally good starts the same in any units.
         gaps = np.round((objective.max() - objective) / model.total_weight, 9)
         order = np.lexsort([gaps, collapsed])
+        agreed = np.count_nonzero((gaps < 1e-7) & ~collapsed) >= max(0.6 * n_starts, _QUORUM)
+        if agreed:
+            break
         # Starts on their way to the same optimum need only one place in the next round.
         repeated = _repeats(parameters["weights"].reshape(-1, K)[order], gaps[order])
         order = order[np.lexsort([collapsed[order], repeated])]
     return [
-        Candidate(take_starts(parameters, s[None], K), objective[s], collapsed[s]) for s in order
+        Candidate(take_starts(parameters, s[None], K), objective[s], collapsed[s], agreed)
+        for s in order
     ]

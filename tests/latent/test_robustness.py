@@ -156,3 +156,11 @@ def test_bic_finds_the_number_of_clusters(kind):
     assert min(model.bic_scores_, key=model.bic_scores_.get) == 5
     assert model.bic_scores_[5] == pytest.approx(model.bic(X))
     assert not hasattr(model.set_params(n_components=2).fit(X), "bic_scores_")
+
+
+def test_a_column_in_other_units_with_the_same_holes_changes_no_prediction():
+    X = with_holes(clusters(n=400, separation=2.5)[0], 0.05)[np.arange(400) % 9 > 0]
+    wider = np.column_stack([X, X[:, 1] / 1000])
+    with pytest.warns(UserWarning, match="column 3: it is constant or follows"):
+        model = fit(wider, 3)
+    assert_allclose(model.predict_proba(wider), fit(X, 3).predict_proba(X), atol=0.01)
