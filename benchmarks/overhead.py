@@ -38,6 +38,9 @@ MODELS = [
     "LeastSquaresClassifier()",
     "CategoricalNB()",
     "GaussianMixture(3)",
+    "TreeAugmentedNB()",
+    "HiddenMarkovModel(n_components=3)",
+    "MAPLogisticRegressionCV('laplace')",
 ]
 
 

@@ -43,10 +43,10 @@ def compare(title, load, ours, theirs):
 
 alphas = np.logspace(-2, 2, 5)
 compare(
-    "Logistic regression on digits (accuracy)",
+    "Logistic regression on digits, both run to the optimum (accuracy)",
     datasets.load_digits,
     (scaled(MAPLogisticRegression()), {"model__alpha": alphas}),
-    (scaled(LogisticRegression(max_iter=1000)), {"model__C": 1 / alphas}),
+    (scaled(LogisticRegression(tol=1e-7, max_iter=10_000)), {"model__C": 1 / alphas}),
 )
 compare(
     "Categorical naive Bayes on digits (accuracy)",

@@ -1,10 +1,12 @@
 """Quadratic models of the loss. Each proposes the step that minimises it plus the penalty."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from .._core.blas import matmul
+from .._core.products import DenseBlock
 from .._core.table import COPY_BYTES
 from .._core.typing import Array
 from .algebra import conjugate_gradients, solve_semidefinite
@@ -12,6 +14,8 @@ from .descent import row_sweeps, sparse_step
 from .design import Block
 from .losses import Softmax
 from .problem import Point, Problem
+
+_SLOW_STEP = 10  # products
 
 
 class DenseModel:
@@ -114,12 +118,28 @@ class RowModel:
         return step - theta, n_sweeps > 0
 
 
+def _block_stride(problem: Problem, passes: float) -> int:
+    """Every how many rows to take for each class's block, or 0 if they cost over `passes`."""
+    design, (n_outputs, size) = problem.design, problem.shape
+    if not design.dense or problem.penalty.is_sparse or not isinstance(problem.loss, Softmax):
+        return 0
+    stride = max(design.n_rows // (20 * size), 1)
+    grams = design.n_rows / stride * problem.gram_row_cost / problem.loss.n_grams
+    return stride * (n_outputs * (grams + 0.2 * size**3) < passes * problem.pass_cost)
+
+
 class ProductModel:
     """The exact Hessian through its products with vectors, each a pass over the rows."""
 
     exact = True
 
-    def __init__(self, problem: Problem, point: Point, max_products: int) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        point: Point,
+        max_products: int,
+        previous: "ProductModel | None" = None,
+    ) -> None:
         self.problem = problem
         self.max_products = max_products
         self.n_products = 0
@@ -128,12 +148,26 @@ class ProductModel:
         coefficients = design.to_block(point.theta)
         self.states: dict[int, Array] = {}
 
-        def diagonal(rows: slice, block: Block) -> Array:
+        # The inverse of each class's own block of the Hessian preconditions far better than the
+        # diagonal. It is made when it is cheap or the last step was slow, and otherwise kept.
+        self.inverses: Array | None = None if previous is None else previous.inverses
+        if previous is None:
+            stride = _block_stride(problem, 3)
+        else:
+            stride = _block_stride(problem, 25) if previous.n_products > _SLOW_STEP else 0
+
+        def diagonal(rows: slice, block: Any) -> tuple[Array, Array | None]:
             state = self.states[rows.start] = loss.state(block.forward(*coefficients))
-            return block.squares(loss.diagonal(state, weights[rows]), design.offset)
+            curvature, grams = loss.diagonal(state, weights[rows]), None
+            if stride:
+                sample = DenseBlock(np.ascontiguousarray(block.matrix[::stride]))
+                grams = sample.grams(np.ascontiguousarray(curvature[:, ::stride]), design.offset)
+            return block.squares(curvature, design.offset), grams
 
         self.sizes = 2 * len(point.theta), point.theta.size
-        self.diagonal = design.map(diagonal, *self.sizes) * design.factor**2
+        squares, grams = design.map(diagonal, *self.sizes)
+        self.diagonal = squares * design.factor**2
+        own = self.diagonal.copy()
         self.intercept_hessian = np.zeros((len(point.theta),) * 2)
         if problem.intercept_penalty is not None:
             self.intercept_hessian = problem.intercept_penalty(point.theta[:, 0])[2]
@@ -141,6 +175,14 @@ class ProductModel:
         self.prior_curvature = point.prior_curvature
         self.diagonal += point.prior_curvature
         self.diagonal[self.diagonal <= 0] = 1
+        if grams is not None:
+            # The sample gives the correlations, a little shrunk, and all rows give the scales.
+            sampled = grams.diagonal(axis1=1, axis2=2)
+            scale = np.sqrt(own / self.diagonal / np.where(sampled > 0, sampled, np.inf))
+            blocks = grams * scale[:, :, None] * scale[:, None] * (0.98 if stride > 1 else 1 - 1e-6)
+            blocks.reshape(len(blocks), -1)[:, :: design.size + 1] = 1
+            roots = np.sqrt(self.diagonal)
+            self.inverses = np.linalg.inv(blocks) / roots[:, :, None] / roots[:, None]
 
     def product(self, vector: Array) -> Array:
         design, loss, weights = self.problem.design, self.problem.loss, self.problem.labels.weights
@@ -181,7 +223,10 @@ class ProductModel:
 
         def precondition(residual: Array) -> Array:
             common = residual.mean(axis=0)
-            scaled = (residual - common) * inverse
+            if self.inverses is None:
+                scaled = (residual - common) * inverse
+            else:
+                scaled = (self.inverses @ (residual - common)[:, :, None])[:, :, 0]
             return scaled + (common * shared_inverse - scaled.mean(axis=0))
 
         return precondition

@@ -43,6 +43,7 @@ class _Models:
         elif self.small or self.budget < 45:
             self.budget = 0
         self.current: DenseModel | ProductModel | None = None
+        self.previous: ProductModel | None = None
         if inherited is not None:
             self.current = DenseModel(problem, inherited, exact=False)
 
@@ -50,7 +51,7 @@ class _Models:
         if self.current is None:
             if self.budget > 0:
                 limit = int(min(self.budget + 10, _MAX_PRODUCTS))
-                self.current = ProductModel(self.problem, point, limit)
+                self.current = ProductModel(self.problem, point, limit, self.previous)
             else:
                 hessian = self.problem.hessian(point.theta)
                 self.current = DenseModel(self.problem, hessian, exact=True)
@@ -70,6 +71,8 @@ class _Models:
     def discard(self) -> None:
         if isinstance(self.current, ProductModel):
             self.budget -= self.current.n_products
+            self.previous = self.current
+            self.previous.states.clear()
         elif self.current is not None:
             self.budget = 0
         self.current = None

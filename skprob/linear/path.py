@@ -275,7 +275,7 @@ def _trace_sparse(
             ]
             if pending[-1] == batch[-1]:
                 violation = found[-1]
-            pending = [i for i, v in zip(pending, found) if (v[~chosen] > 1e-9).any()]
+            pending = [i for i, v in zip(pending, found) if ((v > 1e-9) & ~chosen).any()]
             if pending:
                 worst = np.where(chosen, -np.inf, np.max(found, axis=0))
                 use(chosen | _largest(worst, -_MARGIN, max(int(chosen.sum()), 64)))

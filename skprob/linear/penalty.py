@@ -133,13 +133,20 @@ class Penalty:
         starts = np.concatenate([[0], np.cumsum(np.bincount(self.group))])
         return np.argsort(self.group, kind="stable"), starts
 
+    @cached_property
+    def _l1_or_infinity(self) -> Array:
+        return np.where(self.l1 > 0, self.l1, np.inf)
+
     def violations(self, gradient: Array) -> Array:
         """For groups at 0, how far the gradient exceeds what the penalty can hold, relatively."""
         n_groups = len(self.norm_weight)
         worst = np.zeros(n_groups)
-        if self.l1.any():
-            ratios = np.abs(gradient).max(axis=0) / np.where(self.l1 > 0, self.l1, np.inf)
-            np.maximum.at(worst, self.group, ratios)
+        if not self.has_norms or self.l1.any():
+            ratios = np.abs(gradient).max(axis=0) / self._l1_or_infinity
+            if n_groups == len(ratios):
+                worst[self.group] = ratios
+            else:
+                np.maximum.at(worst, self.group, ratios)
         if self.has_norms:
             excess = self.group_norms(gradient - np.clip(gradient, -self.l1, self.l1))
             np.divide(excess, self.norm_weight, out=worst, where=self.norm_weight > 0)
