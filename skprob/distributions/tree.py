@@ -27,8 +27,9 @@ class ChowLiuTree(CategoricalDistribution):
     Parameters
     ----------
     alpha : float, default=1.0
-        The Dirichlet prior's pseudo-count in every cell of every conditional table. The tree is
-        chosen by the mutual information of the counts alone.
+        The Dirichlet prior's pseudo-count in each cell of a table whose parent has up to two
+        levels. With L levels it is ``2 * alpha / L``, so that the prior does not grow with the
+        table. The tree is chosen by the mutual information of the counts alone.
     tied : bool, default=False
         Whether the classes or components of a model share one tree, each with its own tables.
 
@@ -158,17 +159,18 @@ class TreeFamily(CodedFamily):
         return counts
 
     def _smooth(self, tree: Parameters, counts: Array, alpha: float | None = None) -> Parameters:
-        smoothed = counts + (self.alpha if alpha is None else alpha)
+        smoothed = counts + (self.alpha if alpha is None else alpha) * self._shares(tree)
         smoothed += self._totals(smoothed) == 0
         return self.refresh(tree | {"counts": counts, "probabilities": smoothed})[0]
 
     def _totals(self, tables: Array) -> Array:
         return np.add.reduceat(tables, self.level_starts[:-1], axis=1)[:, self._column]
 
-    def _in_use(self, parents: Array) -> Array:
-        """The cells of the tables whose parent has such a code."""
-        widths = np.where(parents < 0, 1, self.sizes[parents])
-        return np.arange(self.sizes.max()) < widths[:, self._column, None]
+    def _shares(self, tree: Parameters) -> Array:
+        """Each cell's pseudo-count per unit of alpha; 0 where the parent has no such code."""
+        parents = tree["parents"]
+        widths = np.where(parents < 0, 1, self.sizes[parents])[:, self._column, None]
+        return (np.arange(self.sizes.max()) < widths) * (2 / np.maximum(widths, 2))
 
     def refresh(self, parameters: Parameters) -> tuple[Parameters, Array]:
         raw = parameters["probabilities"]
@@ -209,15 +211,15 @@ class TreeFamily(CodedFamily):
         return new | {"fresh": np.zeros_like(fresh)}
 
     def log_prior(self, parameters: Parameters) -> Array:
-        used = self._in_use(parameters["parents"]) & (self.alpha > 0)
-        return self.alpha * np.where(used, parameters["logs"], 0).sum(axis=(1, 2))
+        pseudo_counts = self.alpha * self._shares(parameters)
+        return (pseudo_counts * np.where(pseudo_counts > 0, parameters["logs"], 0)).sum(axis=(1, 2))
 
     def units(self) -> dict[str, Any]:
         return {"probabilities": 1.0}
 
     def gradient(self, parameters: Parameters, following: Parameters) -> Parameters:
         change = relative_change(parameters["probabilities"], following["probabilities"])
-        slope = self._totals(following["counts"] + self.alpha) * change
+        slope = self._totals(following["counts"] + self.alpha * self._shares(following)) * change
         slope[(parameters["parents"] != following["parents"]).any(axis=1)] = np.nan
         return {"probabilities": slope}
 

@@ -51,7 +51,7 @@ class TreeAugmentedNB(BayesClassifier):
     Parameters
     ----------
     alpha : float, default=1.0
-        The Dirichlet prior's pseudo-count in every cell of every conditional table.
+        The strength of the Dirichlet prior on each table, as in ``ChowLiuTree``.
     class_prior : array-like, BetaPrior, DirichletPrior or None, default=None
         The class probabilities, or rows to add to each class. None takes the frequencies.
 

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse.csgraph import connected_components
 from sklearn.metrics import mutual_info_score
-from sklearn.model_selection import GridSearchCV
 
 from skprob import TreeAugmentedNB
 from skprob.distributions import ChowLiuTree
@@ -95,6 +94,8 @@ def test_tables_by_hand():
     model = ChowLiuTree(0.5).fit([["a", "x"], ["a", "x"], ["a", "y"], ["b", "z"]])
     assert_allclose(model.probabilities_[0], [[0.7, 0.3]])
     assert_allclose(model.probabilities_[1], [np.array([5, 3, 1]) / 9, [0.2, 0.2, 0.6]])
+    wide = ChowLiuTree(1.5).fit([["x", "a"], ["x", "a"], ["y", "a"], ["z", "b"]])
+    assert_allclose(wide.probabilities_[1][:, 0], [3 / 4, 2 / 3, 1 / 3])
 
 
 def test_a_large_sample_recovers_the_tree():
@@ -156,7 +157,6 @@ def test_tan_reference(name, target, accuracy):
     assert undirected(exact.edges_) == expected["edges"]
     own = exact.predict_joint_log_proba(X[~test])[y[~test].to_numpy()[:, None] == exact.classes_]
     assert own.sum() == pytest.approx(expected["train_joint_loglik_mle"], rel=1e-9)
-    search = GridSearchCV(TreeAugmentedNB(), {"alpha": [0.01, 0.1, 1]})
-    model = search.fit(X[~test], y[~test]).best_estimator_
+    model = TreeAugmentedNB().fit(X[~test], y[~test])
     assert_array_equal(model.edges_, exact.edges_)
     assert model.score(X[test], y[test]) >= accuracy
