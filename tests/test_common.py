@@ -139,7 +139,7 @@ ESTIMATORS = [
     GenerativeClassifier(Gaussian("tied")),
     GenerativeClassifier(Multinomial()),
     GenerativeClassifier(Poisson()),
-    GenerativeClassifier(Mixture(Gaussian("diag"), 2, random_state=0)),
+    GenerativeClassifier(Mixture(Gaussian("diag"), 2)),
     Mixture(),
     *(Mixture(part, 2) for part in (None, Categorical(), ChowLiuTree())),
     HiddenMarkovModel(),

@@ -276,7 +276,7 @@ class Mixing:
         return refreshed | {"weights": weights}, valid & (weights >= 0)
 
 
-def fit_labelled(model: Mixing, labels: Labels, class_weights: Array) -> Run:
+def fit_labelled(model: Mixing, labels: Labels, class_weights: Array, rng: Any = None) -> Run:
     """Fit components to labels, by EM where cells or labels are missing."""
     family, table, K = model.family, model.table, model.family.n_components
     parameters = family.start(table, labels.weights)
@@ -284,9 +284,7 @@ def fit_labelled(model: Mixing, labels: Labels, class_weights: Array) -> Run:
     if not complete:
         rows = np.flatnonzero(labels.codes < K)
         table, labels = table.view(rows), labels.take(rows)
-    parameters = family.seed(
-        parameters, table, lambda k: labels.weights * (labels.codes == k), None
-    )
+    parameters = family.seed(parameters, table, lambda k: labels.weights * (labels.codes == k), rng)
     parameters = estimate(family, parameters, table, labels) | {"weights": class_weights}
     if complete and family.closed_form:
         return Run(parameters, np.empty(0), True, parameters)

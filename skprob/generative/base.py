@@ -23,6 +23,10 @@ class BayesClassifier(ClassifierMixin, ComponentModel):
     def _unknown_label(self) -> Any:
         return None
 
+    def _generator(self) -> np.random.Generator | None:
+        """For the search inside any mixture that has no ``random_state`` of its own."""
+        return None
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         # Distributions over counts fit the checks' Gaussian blobs badly.
@@ -64,7 +68,9 @@ class BayesClassifier(ClassifierMixin, ComponentModel):
             pseudo_counts=pseudo_counts,
         )
         counts = self.class_count_ + pseudo_counts
-        run = fit_labelled(model, labels, fixed.get("weights", counts / counts.sum()))
+        run = fit_labelled(
+            model, labels, fixed.get("weights", counts / counts.sum()), self._generator()
+        )
         self._parameters = run.parameters | given
         self.converged_, self.objective_history_ = run.converged, run.history
         return self

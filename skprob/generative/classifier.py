@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._core.checks import check_generator
 from .._core.targets import is_unlabeled
 from ..distributions.base import Component
 from ..distributions.independent import given_or_default
@@ -22,6 +23,8 @@ class GenerativeClassifier(BayesClassifier):
         EM, and ``score`` leaves them out.
     class_prior : array-like, BetaPrior, DirichletPrior or None, default=None
         The class probabilities, or rows to add to each class. None takes the frequencies.
+    random_state : int, RandomState, Generator or None, default=None
+        Used only by a mixture that has none of its own.
 
     Attributes
     ----------
@@ -46,17 +49,26 @@ class GenerativeClassifier(BayesClassifier):
     """
 
     def __init__(
-        self, distribution: Any = None, *, unlabeled: Any = None, class_prior: Any = None
+        self,
+        distribution: Any = None,
+        *,
+        unlabeled: Any = None,
+        class_prior: Any = None,
+        random_state: Any = None,
     ) -> None:
         self.distribution = distribution
         self.unlabeled = unlabeled
         self.class_prior = class_prior
+        self.random_state = random_state
 
     def _component(self) -> Component:
         return given_or_default(self.distribution)
 
     def _unknown_label(self) -> Any:
         return self.unlabeled
+
+    def _generator(self) -> np.random.Generator | None:
+        return None if self.random_state is None else check_generator(self.random_state)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the labelled rows."""

@@ -104,6 +104,6 @@ def _race(model: Mixing, parameters: Parameters, n_starts: int) -> list[Candidat
         repeated = _repeats(parameters["weights"].reshape(-1, K)[order], gaps[order])
         order = order[np.lexsort([collapsed[order], repeated])]
     return [
-        Candidate(take_starts(parameters, s[None], K), objective[s], collapsed[s], agreed)
+        Candidate(take_starts(parameters, s[None], K), objective[s], collapsed[s], bool(agreed))
         for s in order
     ]

@@ -175,6 +175,7 @@ def test_structural_zeros_stay():
     model = HiddenMarkovModel(n_components=3, sequence_id=0, random_state=0, **LEFT_TO_RIGHT).fit(X)
     assert_array_equal(model.transmat_ == 0, np.array(LEFT_TO_RIGHT["transmat_init"]) == 0)
     assert np.mean(model.predict(X) == states) > 0.95
+    assert_array_equal(clone(model).fit_predict(X), model.predict(X))
     with pytest.raises(ValueError, match="No path of states reaches step 0"):
         model.fit(X, states=2 - states)
 
