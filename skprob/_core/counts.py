@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from .blocks import map_blocks
 from .jit import kernel
+from .table import Table
 from .targets import Labels
 from .typing import Array
 
@@ -15,6 +17,14 @@ def count_slots(codes: Array, starts: Array, assignment: Labels | Array, n_class
     else:
         _count_soft(codes, starts.view(np.uintp), np.ascontiguousarray(assignment.T), counts)
     return counts.T
+
+
+def slot_totals(table: Table, weights: Array) -> Array:
+    """The weight of each slot over a whole table."""
+    starts, labels = table.schema.slot_starts, Labels(np.zeros(len(table), np.uint32), weights)
+    return map_blocks(
+        lambda rows: count_slots(table.codes[rows], starts, labels.take(rows), 1), table.blocks()
+    )[0]
 
 
 def sum_slots(codes: Array, starts: Array, values: Array) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from .reading import Input
-from .targets import factor_labels
+from .targets import check_length, factor_labels
 from .typing import Array
 
 
@@ -15,10 +15,7 @@ def read_targets(y: Any, n_rows: int) -> Array:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     targets = check_array(y, ensure_2d=False, dtype=np.float64, order="C", input_name="y")
-    if len(targets) != n_rows:
-        raise ValueError(
-            f"X and y have inconsistent numbers of samples: {n_rows} and {len(targets)}."
-        )
+    check_length(targets, n_rows)
     if max(targets.max(), -targets.min()) > 1e100:
         raise ValueError("y has numbers too large to square. Rescale them.")
     return targets
@@ -36,10 +33,7 @@ def label_array(y: Any) -> Array:
 def encode_labels(y: Any, classes: Array, n_rows: int) -> Array:
     """The position of each label among `classes`."""
     values, index = factor_labels(y)
-    if len(index) != n_rows:
-        raise ValueError(
-            f"X and y have inconsistent numbers of samples: {n_rows} and {len(index)}."
-        )
+    check_length(index, n_rows)
     position = {label: k for k, label in enumerate(classes.tolist())}
     if unknown := [label for label in values.tolist() if label not in position]:
         raise ValueError(f"y has {unknown}, but the classes are {classes.tolist()}.")

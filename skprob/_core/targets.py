@@ -50,6 +50,11 @@ def positive_rows(weights: Array) -> tuple[Array | None, Array]:
     return keep, weights[keep]
 
 
+def check_length(y: Array, n_rows: int) -> None:
+    if len(y) != n_rows:
+        raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} and {len(y)}.")
+
+
 def read_labels(
     y: Any, sample_weight: Any, n_rows: int, class_weight: Any = None, unlabeled: Any = None
 ) -> tuple[Array, Labels, Array | None]:
@@ -58,10 +63,7 @@ def read_labels(
     Rows whose label is `unlabeled` get the code after the last class's.
     """
     factor = factor_labels(y, unlabeled)
-    if len(factor.index) != n_rows:
-        raise ValueError(
-            f"X and y have inconsistent numbers of samples: {n_rows} and {len(factor.index)}."
-        )
+    check_length(factor.index, n_rows)
     weights = read_weights(sample_weight, n_rows)
     if class_weight is not None:
         weights *= _class_weights(class_weight, factor, weights)[factor.index]

@@ -169,9 +169,16 @@ class MeanDensityScore(DensityMixin):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log density of the rows. ``y`` is ignored."""
+        total, weight = self._log_likelihood(X, sample_weight)
+        return total / weight
+
+    def _log_likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
+        """Its weighted sum over the rows, and their total weight."""
         scores = self.score_samples(X)
         keep, weights = positive_rows(read_weights(sample_weight, len(scores)))
-        return float(np.average(scores if keep is None else scores[keep], weights=weights))
+        return float((weights * (scores if keep is None else scores[keep])).sum()), float(
+            weights.sum()
+        )
 
 
 class Distribution(MeanDensityScore, DensityModel, Component):

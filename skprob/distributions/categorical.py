@@ -8,16 +8,14 @@ from scipy import stats
 from scipy.optimize import brentq
 from scipy.special import digamma, gammaln
 
-from .._core.blocks import map_blocks
 from .._core.checks import check_choice, check_number
-from .._core.counts import count_slots, sum_slots
+from .._core.counts import count_slots, slot_totals, sum_slots
 from .._core.levels import format_level
 from .._core.schema import Schema
 from .._core.table import Table
-from .._core.targets import Labels
 from .._core.typing import Array, Parameters
 from .base import Distribution
-from .family import Assignment, Family, relative_change, require_proper
+from .family import Assignment, Family, log_probability, relative_change, require_proper
 
 _EVIDENCE_GRID = np.logspace(-4, 4, 33)
 _EMBEDDED_LEVELS = 16  # per column
@@ -98,15 +96,7 @@ class CodedFamily(Family):
     @cached_property
     def _common_levels(self) -> list[Array]:
         """Each column's commonest codes, so that no order depends on the levels' names."""
-        table, weights = self._training
-        labels = Labels(np.zeros(len(table), np.uint32), weights)
-        counts = map_blocks(
-            lambda rows: count_slots(
-                table.codes[rows], self.schema.slot_starts, labels.take(rows), 1
-            ),
-            table.blocks(),
-        )
-        columns = by_column(counts[0], self.schema)
+        columns = by_column(slot_totals(*self._training), self.schema)
         return [np.argsort(-column, kind="stable")[:_EMBEDDED_LEVELS] for column in columns]
 
     def embed(self, table: Table) -> Array:
@@ -211,7 +201,7 @@ class CategoricalFamily(CodedFamily):
         raw = parameters["probabilities"]
         totals = self._totals(raw)[:, self._column]
         values = np.divide(raw, totals, out=np.ones(raw.shape), where=self.is_level)
-        logs = np.log(values, out=np.full(raw.shape, -np.inf), where=values > 0)
+        logs = log_probability(values)
         refreshed = {"probabilities": values, "log_probabilities": logs}
         return parameters | refreshed, values.min(axis=1) >= 0
 

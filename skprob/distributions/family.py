@@ -133,3 +133,8 @@ def relative_change(probabilities: Array, following: Array) -> Array:
 def require_proper(*parameters: Array) -> None:
     if not all((values > 0).all() for values in parameters):
         raise ValueError("The posterior is improper: some outcome has neither data nor prior.")
+
+
+def log_probability(values: Array) -> Array:
+    """The logarithm, which is minus infinity at 0, without a warning."""
+    return np.log(values, out=np.full(values.shape, -np.inf), where=values > 0)

@@ -14,7 +14,7 @@ from .._core.simd import softmax_columns
 from .._core.table import COPY_BYTES, Table
 from .._core.targets import Labels
 from .._core.typing import Array, Parameters
-from .family import Family, relative_change
+from .family import Family, log_probability, relative_change
 from .subsample import subsample
 
 _MEMBER = 0.05  # the probability from which a row counts towards the prior's view of a component
@@ -23,8 +23,7 @@ _TOL, _MAX_ITER = 1e-8, 2000  # with observed labels
 
 
 def log_weights(parameters: Parameters) -> Array:
-    weights = parameters["weights"]
-    return np.log(weights, out=np.full(len(weights), -np.inf), where=weights > 0)
+    return log_probability(parameters["weights"])
 
 
 def log_joint(family: Family, parameters: Parameters, data: Any) -> Array:

@@ -13,7 +13,7 @@ from .._core.targets import Labels
 from .._core.typing import Array, Parameters
 from . import tree_inference as kernels
 from .categorical import CategoricalDistribution, CodedFamily
-from .family import Assignment, Family, relative_change
+from .family import Assignment, Family, log_probability, relative_change
 
 MAX_CELLS = 50_000_000  # in the pair counts, or in the tables, of all components
 _VANISHING = 1e-30  # an alpha so small that only its order matters
@@ -175,7 +175,7 @@ class TreeFamily(CodedFamily):
     def refresh(self, parameters: Parameters) -> tuple[Parameters, Array]:
         raw = parameters["probabilities"]
         values = raw / self._totals(raw)
-        logs = np.log(values, out=np.full(raw.shape, -np.inf), where=values > 0)
+        logs = log_probability(values)
         return parameters | {"probabilities": values, "logs": logs}, raw.min(axis=(1, 2)) >= 0
 
     def _fit_tables(self, tree: Parameters, statistics: Array) -> tuple[Parameters, Array]:

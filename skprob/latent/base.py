@@ -10,7 +10,6 @@ import numpy as np
 from .._core.checks import check_choice, check_count, check_generator, check_number
 from .._core.em import Run, maximize, warn_unless_converged
 from .._core.table import Table
-from .._core.targets import read_weights
 from .._core.typing import Array, Parameters
 from ..distributions.base import ComponentModel, MeanDensityScore
 from ..distributions.family import Family
@@ -141,19 +140,14 @@ class LatentModel(MeanDensityScore, ComponentModel):
         ordered = whole.reorder(best.run.parameters, order)
         return best._replace(run=best.run._replace(parameters=ordered))
 
-    def _deviance(self, X: Any, sample_weight: Any) -> tuple[float, float]:
-        mean = self.score(X, sample_weight=sample_weight)
-        n = float(read_weights(sample_weight, self._open(X, reset=False).n_rows).sum())
-        return -2 * n * mean, n
-
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """``-2 * log-likelihood + free parameters * log(n)``. Lower is better."""
-        deviance, n = self._deviance(X, sample_weight)
-        return deviance + self._n_parameters * float(np.log(n))
+        total, n = self._log_likelihood(X, sample_weight)
+        return -2 * total + self._n_parameters * float(np.log(n))
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """``-2 * log-likelihood + 2 * free parameters``. Lower is better."""
-        return self._deviance(X, sample_weight)[0] + 2 * self._n_parameters
+        return -2 * self._log_likelihood(X, sample_weight)[0] + 2 * self._n_parameters
 
 
 def _impose(family: Family, values: Parameters, parameters: Parameters) -> Parameters:

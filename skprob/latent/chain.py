@@ -12,17 +12,13 @@ from .._core.blocks import map_blocks
 from .._core.partitions import partitions
 from .._core.table import Table
 from .._core.typing import Array, Parameters
-from ..distributions.family import Family, relative_change
+from ..distributions.family import Family, log_probability, relative_change
 from ..distributions.mixing import Mixing, keep_known, log_odds
 from . import recursions
 
 _SPAN_CELLS = 1 << 17
 _WINDOW = 100  # steps in each stretch of a subsample
 _STICKY = 0.8  # the share of a guessed start's transitions that are put on the diagonal
-
-
-def _log(values: Array) -> Array:
-    return np.log(values, out=np.full(values.shape, -np.inf), where=values > 0)
 
 
 class Chain(Mixing):
@@ -46,6 +42,7 @@ class Chain(Mixing):
         K = family.n_components
         self.first, self.last, self.alpha = first, np.append(first[1:], True), alpha
         self.allowed = {"start": np.ones(K), "transitions": np.ones((K, K))} | (allowed or {})
+        self._free = [name for name in self.allowed if name not in self.fixed]
         starts = np.append(np.flatnonzero(first), len(first))
         targets = np.linspace(0, len(first), 2 + len(first) * K // _SPAN_CELLS)
         bounds = np.unique(starts[starts.searchsorted(targets)]).tolist()
@@ -65,7 +62,7 @@ class Chain(Mixing):
         if self._tables.shape[1:] != shape:
             self._tables = np.empty((3, *shape))
         emissions, log_scales = self._tables[0], np.empty(shape[:2])
-        log_start = _log(parameters["start"])[:, None]
+        log_start = log_probability(parameters["start"])[:, None]
 
         def emit(rows: slice, data: Any) -> None:
             scores, base = family.log_density(parameters, data), family.log_base(data)
@@ -96,7 +93,7 @@ class Chain(Mixing):
         K = self.family.n_components
         matrices = parameters["transitions"].reshape(-1, K, K)
         logs = bool(matrices.min() < recursions.SMALLEST_SCALED)
-        return _log(matrices) if logs else np.ascontiguousarray(matrices), logs
+        return log_probability(matrices) if logs else np.ascontiguousarray(matrices), logs
 
     def sweep(self, parameters: Parameters, *, backward: bool) -> Array:
         """Run the recursions. Returns ``log p(row | earlier rows)``, of shape (starts, steps)."""
@@ -176,7 +173,7 @@ class Chain(Mixing):
 
     def likeliest_path(self, parameters: Parameters) -> Array:
         self._emit(parameters, logs=True)
-        incoming = np.ascontiguousarray(_log(parameters["transitions"]).T)
+        incoming = np.ascontiguousarray(log_probability(parameters["transitions"]).T)
         emissions, path = self._tables[0, 0], np.empty(len(self.table), np.intp)
         map_blocks(
             lambda span: recursions.viterbi(emissions, self.first, incoming, *span, path),
@@ -224,7 +221,7 @@ class Chain(Mixing):
 
         starts, pairs, *sums = self._map(expect, len(parameters["weights"]))
         log_prior = self.family.log_prior(parameters)
-        for name in self.allowed.keys() - set(self.fixed):
+        for name in self._free:
             terms = xlogy(self.alpha * self._tiled(name, starts), parameters[name])
             log_prior = log_prior + terms.reshape(len(starts), -1).sum(axis=1)
         objective = likelihood + log_prior.reshape(len(likelihood), -1).sum(axis=1)
@@ -287,9 +284,7 @@ class Chain(Mixing):
         ), False
 
     def n_parameters(self, parameters: Parameters) -> int:
-        free = [
-            np.atleast_2d(ones) for name, ones in self.allowed.items() if name not in self.fixed
-        ]
+        free = [np.atleast_2d(self.allowed[name]) for name in self._free]
         return self.family.n_parameters(parameters) + int(sum(a.sum() - len(a) for a in free))
 
     def reorder(self, parameters: Parameters, order: Array) -> Parameters:
@@ -314,7 +309,7 @@ class Chain(Mixing):
     def refresh(self, parameters: Parameters) -> tuple[Parameters, Array]:
         refreshed, valid = self.family.refresh(parameters)
         refreshed = parameters | refreshed
-        for name in self.allowed.keys() - set(self.fixed):
+        for name in self._free:
             refreshed[name] = self._normalized(parameters[name])
             valid = valid & (parameters[name] >= 0).reshape(len(valid), -1).all(axis=1)
         return refreshed, valid

@@ -182,9 +182,7 @@ class Design:
 
     def take_rows(self, rows: Array) -> "Design":
         if isinstance(self.source, Expanded):
-            table = self.source.table
-            index = rows if table.index is None else table.index[rows]
-            table = Table(table.schema, table.source, table.codes[rows], index)
+            table = self.source.table.view(rows)
             design = replace(self, source=replace(self.source, table=table), n_rows=len(rows))
             return design.held(COPY_BYTES + self.nbytes / 16)
         matrix = self.source.take(rows, axis=0) if self.dense else self.source[rows]

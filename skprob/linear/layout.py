@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._core.blocks import map_blocks
-from .._core.counts import count_slots
+from .._core.counts import slot_totals
 from .._core.levels import format_level
 from .._core.schema import Schema
 from .._core.table import Table
-from .._core.targets import Labels
 from .._core.typing import Array
 
 
@@ -34,11 +32,7 @@ class Layout:
         if not len(schema.categorical):
             return cls(schema.numeric, schema.numeric, np.empty(0, np.intp), np.empty(0))
         starts = schema.slot_starts
-        labels = Labels(np.zeros(len(table), np.uint32), weights)
-        counts = map_blocks(
-            lambda rows: count_slots(table.codes[rows], starts, labels.take(rows), 1),
-            table.blocks(),
-        )[0]
+        counts = slot_totals(table, weights)
         has_weight = counts > 0
         for start, levels in zip(starts, schema.levels):
             if levels.dtype == bool and len(levels) == 2 and has_weight[start + 1]:
