@@ -76,19 +76,25 @@ def _usage():
 
 
 def measure(title, fit, files, n_workers):
-    """On a new, warm cluster. Passes are the bytes that the workers read over the files' size."""
+    """On a new, warm cluster. Passes are the bytes that the workers read over the files' size.
+
+    Fresh memory makes short fits uneven, so those under 45 s get the median of three runs.
+    """
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     options |= {"memory_limit": WORKER_BYTES, "silence_logs": logging.ERROR}
     with LocalCluster(n_workers=n_workers, **options) as cluster, Client(cluster) as client:
         fit(*read(files[:4]))
-        before, start = client.run(_usage), time.perf_counter()
-        model = fit(*read(files))
-        seconds, after = time.perf_counter() - start, client.run(_usage)
-    n_read = sum(after[worker][0] - before.get(worker, [0])[0] for worker in after)
+        before, times = client.run(_usage), []
+        while not times or (len(times) < 3 and times[0] < 45):
+            start = time.perf_counter()
+            model = fit(*read(files))
+            times.append(time.perf_counter() - start)
+        after = client.run(_usage)
+    n_read = sum(after[worker][0] - before.get(worker, [0])[0] for worker in after) / len(times)
     row = {
         "Fit": title,
         "Workers": n_workers,
-        "Seconds": f"{seconds:.1f}",
+        "Seconds": f"{np.median(times):.1f}",
         "Passes": f"{n_read / sum(Path(file).stat().st_size for file in files):.1f}",
         "Peak MB of a worker": f"{max(peak for _, peak in after.values()) / 1e6:.0f}",
     }
@@ -110,7 +116,7 @@ def report():
             "logistic regression": MAPLogisticRegression(),
         }
         for title, model in models.items():
-            for n_workers in [2] if "mixture" in title else [2, 1]:
+            for n_workers in 2, 1:
                 measure(title, model.fit, files, n_workers)
         # Its newton solver takes no prior, which is no loss on so many rows, and is its fastest.
         steps, best = fewest_steps(files[:2]), objective(models["logistic regression"], files)

@@ -202,8 +202,13 @@ class Partitions:
         self._paired = _Paired(X, y, sample_weight)
         self.n_partitions = len(self._paired.pieces[0].parts)
         self.survey: Any
-        if not blanks and is_lazy(y) and sample_weight is None and _only_numbers(X, request):
-            self.survey = _survey_targets(X, y, request)
+        plain = sample_weight is None and _only_numbers(X, request)
+        plain &= is_lazy(y) or (request.target is None and not isinstance(X, da.Array))
+        if plain and blanks:  # one partition usually shows that every column has a value
+            one = self._paired.keep(look, merge_surveys, self.n_partitions)
+            plain = one(lambda found: found is not None and not len(found.schema.categorical))
+        if plain:
+            self.survey = _survey_targets(X, X.iloc[:, 0] if y is None else y, request)
         else:
             self.survey = self._paired.reduce(look, merge_surveys)
 
@@ -235,7 +240,7 @@ def _only_numbers(X: Any, request: Request) -> bool:
 
 
 def _survey_targets(X: Any, y: Any, request: Request) -> Survey | None:
-    """A survey that reads `y` alone, since the dtypes of `X` say the rest."""
+    """A survey that reads only `y`, or any column that counts the rows. Dtypes say the rest."""
     width, is_array = X.shape[1], isinstance(X, da.Array)
 
     def look(_: int, y: Any) -> Survey | None:

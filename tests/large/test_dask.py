@@ -316,3 +316,19 @@ def test_errors_name_the_column_and_keep_the_model(client):
 def test_dask_is_imported_only_for_dask_input():
     code = "import sys, skprob; skprob.NaiveBayes().fit([[0], [1]], [0, 1]).predict([[1]]); "
     subprocess.run([sys.executable, "-c", code + "assert 'dask' not in sys.modules"], check=True)
+
+
+@pytest.mark.parametrize("blank", [slice(0), slice(400, 800), slice(None)])
+def test_naive_bayes_reads_numbers_once_unless_a_column_looks_empty(blank):
+    X, y = tall(1200, 5, 2)
+    X[blank, 2], reads = np.nan, []
+
+    def read(part):
+        reads.append(1)
+        return part
+
+    lazy = da.from_array(X, (400, -1)).map_blocks(read, meta=X[:0])
+    with dask.config.set(scheduler="synchronous"):
+        fitted = NaiveBayes().fit(lazy, da.from_array(y, 400))
+    assert len(reads) == (4 if blank == slice(0) else 7)
+    assert_allclose(fitted.predict_proba(X), NaiveBayes().fit(X, y).predict_proba(X), atol=1e-10)
