@@ -6,7 +6,7 @@ from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 
 
 def check_alignment(X: Any, **others: Any) -> None:
-    if not is_pandas_dataframe(X):
+    if not hasattr(X, "iloc") or not is_pandas_dataframe(X):
         return
     for name, other in others.items():
         if not (is_pandas_series(other) or is_pandas_dataframe(other)):

@@ -13,22 +13,16 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .alignment import check_alignment
-from .batches import Request, Rows, check_texts, with_classes
+from .batches import Request, Rows, check_texts, read_outcomes, with_classes
 from .blocks import serial_blas
 from .progress import Reporter, reporting
 from .reading import Input
-from .responses import read_targets
 from .schema import Schema
 from .shards import is_lazy
 from .stored import Stored
 from .table import Table
 from .targets import (
-    Labels,
     class_factors,
-    one_class,
-    positive_rows,
-    read_labels,
-    read_weights,
     require_two_classes,
 )
 from .typing import Array
@@ -123,10 +117,10 @@ class Estimator(Stored, Reporter, BaseEstimator):
             _schemas[self] = self._columns, schema
         return schema
 
-    def _open(self, X: Any, *, reset: bool, products: bool = False) -> Input:
+    def _open(self, X: Any, *, reset: bool) -> Input:
         """Check the shape and the column names of `X`."""
         accepted = type(X) is np.ndarray or not sparse.issparse(X) or self._accepts_sparse()
-        data = Input(X, accept_sparse=accepted, products=products)
+        data = Input(X, accept_sparse=accepted)
         names, state = data.names, self.__dict__
         # scikit-learn's check takes longer than a prediction, so it sees only the unusual cases.
         if reset and (
@@ -152,10 +146,9 @@ class Estimator(Stored, Reporter, BaseEstimator):
         self._columns = table.schema.plain()
         return table
 
-    def _table(self, X: Any, *, products: bool = False) -> Table:
-        """With `products`, sparse rows are good for nothing but a product with weights."""
+    def _table(self, X: Any) -> Table:
         schema = self._schema
-        return self._open(X, reset=False, products=products).table(schema)
+        return self._open(X, reset=False).table(schema)
 
     def _read_rows(self, X: Any, y: Any, sample_weight: Any) -> Rows:
         """Learn the columns from all the training data, which may be on Dask."""
@@ -164,20 +157,9 @@ class Estimator(Stored, Reporter, BaseEstimator):
             return self._read_partitions(X, y, sample_weight)
         data = self._open(X, reset=True)
         request = self._request(data.names, data.n_columns)
-        classes, y_shape = np.empty(0), ()
-        if request.target == "classes":
-            classes, labels, keep = read_labels(
-                y, sample_weight, data.n_rows, request.class_weight, request.unlabeled
-            )
-        else:
-            keep, weights = positive_rows(read_weights(sample_weight, data.n_rows))
-            labels = one_class(weights)
-        if request.target == "numbers":
-            y = read_targets(y, data.n_rows)
-            targets, y_shape = y.reshape(len(y), -1), y.shape[1:]
-            labels = Labels(targets.copy() if keep is None else targets[keep], labels.weights)
-        table = self._fit_table(data, request.categorical, keep, request.numeric)
-        return Rows(table, labels, classes, y_shape, keep)
+        outcomes = read_outcomes(data.n_rows, y, sample_weight, request, piece=False)
+        table = self._fit_table(data, request.categorical, outcomes.keep, request.numeric)
+        return Rows(table, *outcomes)
 
     def _open_partitions(self, X: Any, y: Any, sample_weight: Any, *, reset: bool) -> Any:
         from . import lazy

@@ -15,7 +15,15 @@ from .responses import read_targets
 from .schema import Schema, forced_columns
 from .suspects import not_categories
 from .table import Table
-from .targets import Labels, check_length, factor_labels, one_class, positive_rows, read_weights
+from .targets import (
+    Labels,
+    check_length,
+    factor_labels,
+    one_class,
+    positive_rows,
+    read_labels,
+    read_weights,
+)
 from .typing import Array
 
 
@@ -60,9 +68,47 @@ class Survey(NamedTuple):
         return positions(self.classes, classes) if len(classes) else np.zeros(1, np.intp)
 
 
-def survey(data: Input, y: Any, sample_weight: Any, request: Request) -> Survey | None:
+class Outcomes(NamedTuple):
+    """What `y` and the weights say, as in `Rows`. The classes are in any order."""
+
+    labels: Labels
+    classes: Array
+    y_shape: tuple[int, ...]
+    keep: Array | None
+
+
+def read_outcomes(
+    n_rows: int, y: Any, sample_weight: Any, request: Request, *, piece: bool = True
+) -> Outcomes:
+    """A `piece` of a longer table may have no weight, or one class, and is not yet reweighted."""
+    if request.target == "classes" and not piece:
+        classes, labels, keep = read_labels(
+            y, sample_weight, n_rows, request.class_weight, request.unlabeled
+        )
+        return Outcomes(labels, classes, (), keep)
+    weights = read_weights(sample_weight, n_rows, piece=piece)
+    if request.target == "classes":
+        factor = factor_labels(y, request.unlabeled)
+        check_length(factor.index, n_rows)
+        if isinstance(request.class_weight, dict):  # a class of weight 0 is no class
+            counts = [request.class_weight.get(label, 1) != 0 for label in factor.values.tolist()]
+            weights *= np.take(counts, factor.index)
+        keep, weights = positive_rows(weights)
+        classes, index = factor if keep is None else factor.take(keep)
+        codes = np.where(index < 0, len(classes), index.astype(np.intp))
+        return Outcomes(Labels(codes, weights), classes, (), keep)
+    keep, weights = positive_rows(weights)
+    if request.target is None:
+        return Outcomes(one_class(weights), np.empty(0), (), keep)
+    y = read_targets(y, n_rows)
+    targets = y.reshape(len(y), -1)
+    labels = Labels(targets.copy() if keep is None else targets[keep], weights)
+    return Outcomes(labels, np.empty(0), y.shape[1:], keep)
+
+
+def survey(data: Input, outcomes: Outcomes, request: Request) -> Survey | None:
     """Of one piece. None if it has no row of positive weight."""
-    classes, labels, y_shape, keep = _read_labels(data, y, sample_weight, request)
+    labels, classes, y_shape, keep = outcomes
     if not len(labels.weights):
         return None
     table = data.fit_table(request.categorical, keep, request.numeric, piece=True)
@@ -71,11 +117,11 @@ def survey(data: Input, y: Any, sample_weight: Any, request: Request) -> Survey 
 
 
 def read_piece(
-    data: Input, y: Any, sample_weight: Any, request: Request, whole: Survey, factors: Any = None
+    data: Input, outcomes: Outcomes, request: Request, whole: Survey, factors: Any = None
 ) -> Any:
     """The table and labels of a piece, if it has any weight, under the levels and classes of the
     `whole`. `factors` weight those classes."""
-    classes, labels, _, keep = _read_labels(data, y, sample_weight, request)
+    labels, classes, _, keep = outcomes
     if not len(labels.weights):
         return None
     if request.target == "classes":
@@ -83,37 +129,6 @@ def read_piece(
         codes = places.astype(np.uint32).take(labels.codes)
         labels = Labels(codes, labels.weights * (1 if factors is None else factors.take(codes)))
     return data.table(whole.schema, keep), labels
-
-
-def _read_labels(
-    data: Input, y: Any, sample_weight: Any, request: Request
-) -> tuple[Array, Labels, tuple[int, ...], Array | None]:
-    weights = read_weights(sample_weight, data.n_rows, piece=True)
-    if request.target == "classes":
-        factor = factor_labels(y, request.unlabeled)
-        check_length(factor.index, data.n_rows)
-        if isinstance(request.class_weight, dict):  # a class of weight 0 is no class
-            counts = [request.class_weight.get(label, 1) != 0 for label in factor.values.tolist()]
-            weights *= np.take(counts, factor.index)
-        keep, weights = positive_rows(weights)
-        classes, index = factor if keep is None else factor.take(keep)
-        return (
-            classes,
-            Labels(np.where(index < 0, len(classes), index.astype(np.intp)), weights),
-            (),
-            keep,
-        )
-    keep, weights = positive_rows(weights)
-    if request.target is None:
-        return np.empty(0), one_class(weights), (), keep
-    y = read_targets(y, data.n_rows)
-    targets = y.reshape(len(y), -1)
-    return (
-        np.empty(0),
-        Labels(targets if keep is None else targets[keep], weights),
-        y.shape[1:],
-        keep,
-    )
 
 
 def positions(values: Array, among: Array) -> Array:

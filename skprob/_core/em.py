@@ -6,18 +6,18 @@ along that axis and advance together, so that Python's overhead is paid once for
 
 import warnings
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from . import progress
+from .secants import Secants
 from .typing import Array, Parameters
 
 _POLISHED = 1e-9  # in the parameters' own units
 _FAR = 0.02  # nats per row and step, above which EM needs no help
-_MEMORY = 24
 _SHORTEST = 0.02  # share of a corrected step, below which the plain one is taken
 _CAUTION = 100
 _POLISH_STEPS = 150
@@ -83,79 +83,30 @@ def _choose(first: Array, one: Parameters, other: Parameters) -> Parameters:
 
 
 class _Point(NamedTuple):
-    """A place on the way up. Vectors have one row per start."""
+    """A place on the way up."""
 
     parameters: Parameters
     following: Parameters  # one EM step on
     objective: Array
-    position: Array
-    move: Array  # the EM step, which is the gradient times the complete data's inverse Hessian
-    gradient: Array
+    # The position, the gradient, and the EM step: the gradient times the complete data's inverse
+    # Hessian. Their shape is (3, starts, parameters).
+    vectors: Array
     smooth: Array  # whether there is a gradient
 
 
 def _visit(model: Model, parameters: Parameters) -> _Point:
     objective, following = model.step(parameters)
-    units = model.units()
-
-    def flat(values: Iterable[Array]) -> Array:
-        return np.hstack(
-            [np.empty((len(objective), 0)), *(v.reshape(len(objective), -1) for v in values)]
-        )
-
     with np.errstate(over="ignore", invalid="ignore"):
         slopes = model.gradient(parameters, following)
-    gradient = flat(slopes[name] for name in units)
-    smooth = (np.abs(gradient) < 1e100).all(axis=1)  # beyond that, a variance is collapsing
-    gradient[~smooth] = 0
-    return _Point(
-        parameters,
-        following,
-        objective,
-        flat(parameters[name] / unit for name, unit in units.items()),
-        flat((following[name] - parameters[name]) / unit for name, unit in units.items()),
-        gradient,
-        smooth,
-    )
-
-
-def _dot(left: Array, right: Array) -> Array:
-    return np.vecdot(left, right)[:, None]
-
-
-class _Memory:
-    """L-BFGS, with the EM step in place of the scaled gradient."""
-
-    def __init__(self) -> None:
-        self.pairs: deque[tuple[Array, ...]] = deque(maxlen=_MEMORY)
-
-    def direction(self, point: _Point) -> Array:
-        gradient, direction, amounts = point.gradient.copy(), point.move.copy(), []
-        for scaled_step, _, gradient_drop, move_drop in reversed(self.pairs):
-            amounts.append(_dot(scaled_step, gradient))
-            gradient -= amounts[-1] * gradient_drop
-            direction -= amounts[-1] * move_drop
-        for (scaled_step, step, gradient_drop, _), amount in zip(self.pairs, reversed(amounts)):
-            direction += amount * step - _dot(gradient_drop, direction) * scaled_step
-        return direction
-
-    def learn(self, old: _Point, new: _Point, length: Array, useful: Array) -> None:
-        step = new.position - old.position
-        seen, expected = _dot(step, old.gradient - new.gradient), length * _dot(step, old.gradient)
-        # Powell's damping: where the objective curves upwards, steps grow, but by at most 5 times.
-        damped = (seen < 0.2 * expected) & (expected > 0)
-        trust = np.divide(0.8 * expected, expected - seen, out=np.ones_like(seen), where=damped)
-        gradient_drop = trust * (old.gradient - new.gradient) + (1 - trust) * length * old.gradient
-        move_drop = trust * (old.move - new.move) + (1 - trust) * length * old.move
-        curvature = _dot(step, gradient_drop)
-        usable = useful[:, None] & (curvature > 1e-100)
-        scaled_step = np.divide(step, curvature, out=np.zeros_like(step), where=usable)
-        self.pairs.append((scaled_step, step, gradient_drop, move_drop))
-
-    def forget(self, starts: Array) -> None:
-        if starts.any():
-            for scaled_step, *_ in self.pairs:
-                scaled_step[starts] = 0
+    parts = [np.empty((3, len(objective), 0))]
+    for name, unit in model.units().items():
+        values = parameters[name]
+        part = np.array([values / unit, slopes[name], (following[name] - values) / unit])
+        parts.append(part.reshape(3, len(objective), -1))
+    vectors = np.concatenate(parts, axis=2)
+    smooth = (np.abs(vectors[1]) < 1e100).all(axis=1)  # beyond that, a variance is collapsing
+    vectors[1, ~smooth] = 0
+    return _Point(parameters, following, objective, vectors, smooth)
 
 
 def _jump(model: Model, point: _Point, direction: Array, length: Array) -> tuple[Parameters, Array]:
@@ -183,15 +134,15 @@ def ascend(model: Model, parameters: Parameters) -> Iterator[State]:
     While EM is fast its own steps are taken. After that they are corrected by quasi-Newton
     updates, and a corrected step is kept only if the objective rises.
     """
-    point, memory = _visit(model, parameters), _Memory()
+    point = _visit(model, parameters)
     if (point.objective == -np.inf).any():  # one step makes every row possible
         point = _visit(model, point.following)
-    length = np.ones(len(point.objective))
+    length, memory = np.ones(len(point.objective)), Secants(point.vectors)
     recent = deque([point.objective - np.inf] * 2, maxlen=2)
     while True:
-        direction = memory.direction(point)
-        promised = np.vecdot(point.gradient, direction)
-        plain_gain = np.vecdot(point.gradient, point.move)
+        direction = memory.direction(point.vectors)
+        _, gradient, move = point.vectors
+        promised, plain_gain = np.vecdot(gradient, direction), np.vecdot(gradient, move)
         # A slow direction shows in the estimate only once the fast ones have all but settled.
         estimate = (
             np.maximum(promised, plain_gain) if direction.size else point.objective - recent[1]
@@ -202,13 +153,12 @@ def ascend(model: Model, parameters: Parameters) -> Iterator[State]:
         yield State(point.parameters, point.objective, remaining, distance)
 
         far = (plain_gain > _FAR * model.total_weight) | ~point.smooth
-        plain = far | (promised <= 0) | (length < _SHORTEST) | (not memory.pairs)
-        memory.forget(plain)
+        plain = far | (promised <= 0) | (length < _SHORTEST) | (not memory.count)
         trial, length = _jump(model, point, direction, np.where(plain, 0, length))
         new, plain = _visit(model, trial), length == 0
         memory.forget(plain)
         kept = plain | (new.objective >= point.objective - 1e-15 * np.abs(point.objective))
-        memory.learn(point, new, np.where(plain, 1, length)[:, None], kept & ~far & new.smooth)
+        memory.learn(point.vectors, new.vectors, length + plain, kept & ~far & new.smooth)
         recent.append(point.objective)
         # After a fall, try the top of the parabola through what is known.
         expected = length * promised
@@ -221,8 +171,9 @@ def _keep(kept: Array, new: _Point, old: _Point) -> _Point:
     if kept.all() or not kept.any():
         return new if kept[0] else old
     parameters, following = (_choose(kept, *pair) for pair in zip(new[:2], old[:2]))
-    vectors = (np.where(_spread(kept, one), one, other) for one, other in zip(new[2:], old[2:]))
-    return _Point(parameters, following, *vectors)
+    objective = np.where(kept, new.objective, old.objective)
+    vectors = np.where(kept[:, None], new.vectors, old.vectors)
+    return _Point(parameters, following, objective, vectors, np.where(kept, new.smooth, old.smooth))
 
 
 @progress.task("EM")

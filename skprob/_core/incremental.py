@@ -11,6 +11,7 @@ from .batches import (
     TooEarly,
     check_texts,
     merge_surveys,
+    read_outcomes,
     read_piece,
     survey,
     with_classes,
@@ -62,7 +63,8 @@ class Incremental(Estimator):
         else:
             data = self._open(X, reset=earlier is None)
             request = self._request(data.names, data.n_columns)
-            found = survey(data, y, sample_weight, request)
+            outcomes = read_outcomes(data.n_rows, y, sample_weight, request)
+            found = survey(data, outcomes, request)
         if found is None:
             return self
         whole = with_classes(merge_surveys(earlier, found) or found, np.empty(0))
@@ -71,12 +73,13 @@ class Incremental(Estimator):
             declared = factor_labels(classes, request.unlabeled).values
             if strays := [c for c in whole.classes.tolist() if c not in declared.tolist()]:
                 raise ValueError(f"y has had {strays}, but classes is {declared.tolist()}.")
-            whole = with_classes(whole, declared)
+            if len(declared) > len(whole.classes) or declared.dtype != whole.classes.dtype:
+                whole = with_classes(whole, declared)
         if is_lazy(X):
             partitions.survey = with_classes(found, whole.classes)
             table, labels = partitions.read(whole, None)
         else:
-            table, labels = read_piece(data, y, sample_weight, request, whole)
+            table, labels = read_piece(data, outcomes, request, whole)
 
         rows = Rows(table, labels, whole.classes, whole.y_shape)
         self._columns = whole.schema.plain()

@@ -11,7 +11,7 @@ import dask
 import dask.array as da
 import numpy as np
 
-from .batches import Request, Survey, merge_surveys, read_piece, survey
+from .batches import Request, Survey, merge_surveys, read_outcomes, read_piece, survey
 from .blocks import add, one_thread
 from .reading import Input
 from .schema import forced_columns
@@ -195,7 +195,8 @@ class Partitions:
         """`blanks` says that the model must be told of columns without any value."""
 
         def look(_: int, X: Any, y: Any, sample_weight: Any) -> Survey | None:
-            return survey(Input(X, accept_sparse=sparse), y, sample_weight, request)
+            data = Input(X, accept_sparse=sparse)
+            return survey(data, read_outcomes(data.n_rows, y, sample_weight, request), request)
 
         self.request, self._sparse = request, sparse
         y = None if request.target is None else y
@@ -245,7 +246,7 @@ def _survey_targets(X: Any, y: Any, request: Request) -> Survey | None:
 
     def look(_: int, y: Any) -> Survey | None:
         zeros = Input(np.broadcast_to(0.0, (len(y), width)), accept_sparse=False)
-        return survey(zeros, y, None, request)
+        return survey(zeros, read_outcomes(len(y), y, None, request), request)
 
     found = _Paired(y if isinstance(y, da.Array) else y.optimize()).reduce(look, merge_surveys)
     if found is not None and not is_array:
@@ -254,7 +255,9 @@ def _survey_targets(X: Any, y: Any, request: Request) -> Survey | None:
 
 
 def _work(function: bytes, sparse: bool, reading: Any, number: int, X: Any, *others: Any) -> Any:
-    if (piece := read_piece(Input(X, accept_sparse=sparse), *others, *reading)) is None:
+    data, (y, sample_weight) = Input(X, accept_sparse=sparse), others
+    outcomes = read_outcomes(data.n_rows, y, sample_weight, reading[0])
+    if (piece := read_piece(data, outcomes, *reading)) is None:
         return None
     table, (codes, weights) = piece
     token = partition.set({"number": number, "table": table, "codes": codes, "weights": weights})

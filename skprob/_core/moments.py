@@ -11,6 +11,7 @@ from .simd import minus
 from .targets import Labels
 from .typing import Array
 
+_TINY = np.finfo(float).tiny
 TILE_CELLS = 1 << 14  # a centred copy of this many numbers stays in the inner caches
 
 
@@ -60,7 +61,7 @@ class Moments:
     @property
     def shift(self) -> Array:
         """The mean's distance from the origin; 0 where there is no data."""
-        return self.first / np.maximum(self.weight, np.finfo(float).tiny)
+        return self.first / np.maximum(self.weight, _TINY)
 
     @property
     def mean(self) -> Array:

@@ -11,12 +11,18 @@ _TRIALS = 4  # candidates for each seed of a careful start
 
 
 def partitions(
-    points: Array, weights: Array, n_groups: int, n_starts: int, rng: np.random.Generator
+    points: Array,
+    weights: Array,
+    n_groups: int,
+    n_starts: int,
+    rng: np.random.Generator,
+    careful: bool = False,
 ) -> Array:
     """Labels (starts, rows) by k-means++, for `points` (dimensions, rows).
 
     Careful starts find well separated groups. Careless ones, and a random metric, reach optima
-    that are no good as k-means solutions.
+    that are no good as k-means solutions. Every other start is careful, or else all. One in four
+    has a group that is no cell of k-means, but a halo around the others or a core within one.
     """
     scales = np.exp(
         rng.normal(size=(n_starts, len(points))) * (np.arange(n_starts)[:, None] % 3) / 2
@@ -26,16 +32,31 @@ def partitions(
 
     def run(starts: Array) -> None:
         for s in starts:
-            trials, steps = (1, 0) if s % 2 else (_TRIALS, 4)
+            nested = s % 4 == 3 and not careful and n_groups > 1 and len(points) > 0
+            trials, steps = (1, 0) if s % 2 and not careful and not nested else (_TRIALS, 4)
             scaled = np.ascontiguousarray(points * scales[s, :, None])
-            centres, work = np.zeros((n_groups, len(points))), np.empty((3, len(weights)))
+            centres, work = np.zeros((n_groups - nested, len(points))), np.empty((3, len(weights)))
             cost = 0.5 * points.size * n_groups
             waited_for(cost * trials, _seed, scaled, weights, draws[s], trials, work, centres)
             waited_for(cost * steps, _cluster, scaled, weights, steps, work, centres, labels[s])
+            if nested:
+                inside = _halo_or_core(scaled, work[0], draws[s, -1], halo=s % 8 == 3)
+                labels[s, inside] = n_groups - 1
 
     n_jobs = min(1 + labels.size * n_groups * len(points) // 2**20, n_starts)
     map_blocks(run, np.array_split(np.arange(n_starts), n_jobs))
     return labels
+
+
+def _halo_or_core(points: Array, distances: Array, draws: Array, *, halo: bool) -> Array:
+    """Some rows: those at the greatest `distances`, or those nearest to a random one."""
+    if halo:
+        closeness = -distances
+    else:
+        closeness = np.square(points - points[:, [int(draws[0] * len(distances))]]).sum(axis=0)
+    count = int(len(distances) * 0.5 * 0.1 ** draws[1])
+    bound = np.partition(closeness, count)[count]
+    return closeness <= bound + 1e-9 * abs(bound)
 
 
 def split_and_merge(points: Array, weights: Array, posterior: Array, limit: int) -> Array:
@@ -71,15 +92,35 @@ def split_and_merge(points: Array, weights: Array, posterior: Array, limit: int)
     return variants
 
 
+def bell_shaped(points: Array, weights: Array) -> bool:
+    """Whether a group has neither heavy tails nor two humps along its longest axis."""
+    members = weights > 1e-3 * weights.max()
+    if not members.any():
+        return False
+    shares = weights[members] / weights[members].sum()
+    centred, position = _longest_axis(points[:, members], shares)
+    squares, scaled = np.square(centred).sum(axis=0), centred * np.sqrt(shares)
+    gram = scaled @ scaled.T if len(scaled) < len(shares) else scaled.T @ scaled
+    # The two sides are in the ratio 2 / pi for a Gaussian, and 3 / 4 for an even spread.
+    one_hump = (shares @ np.abs(position)) ** 2 <= 0.75 * (shares @ np.square(position))
+    # For a Gaussian, the squared distances have half this variance.
+    return bool(one_hump and shares @ np.square(squares - gram.trace()) <= 4 * np.vdot(gram, gram))
+
+
 def _best_cut(points: Array, weights: Array) -> tuple[Array, float]:
     """Halve a component across its longest axis. The score grows with its size and its length."""
-    total = weights.sum() + 1e-300
-    centred = points - (points @ weights / total)[:, None]
+    position = _longest_axis(points, weights)[1]
+    return position > 0, float(weights @ np.square(position))
+
+
+def _longest_axis(points: Array, weights: Array) -> tuple[Array, Array]:
+    """The centred points, and their positions along that axis."""
+    centred = points - (points @ weights / (weights.sum() + 1e-300))[:, None]
     position = centred.T @ centred[:, np.argmax(weights * np.square(centred).sum(axis=0))]
     for _ in range(6):
         axis = centred @ (weights * position)
-        position = (axis / (np.linalg.norm(axis) + 1e-300)) @ centred
-    return position > 0, weights @ np.square(position)
+        position = (axis / (np.sqrt(axis @ axis) + 1e-300)) @ centred
+    return centred, position
 
 
 @kernel

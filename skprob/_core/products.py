@@ -48,10 +48,7 @@ class DenseBlock:
 
 
 class SparseBlock:
-    """Rows of a CSR matrix, without a copy. Columns may be in any order within a row.
-
-    A CSC matrix gives its transpose.
-    """
+    """Rows of a CSR matrix, without a copy. Columns may be in any order within a row."""
 
     def __init__(self, matrix: Any, rows: slice | None = None) -> None:
         indptr = matrix.indptr if rows is None else matrix.indptr[rows.start : rows.stop + 1]
@@ -61,7 +58,7 @@ class SparseBlock:
         self.indptr = (indptr - indptr[0]).astype(np.uint64)
         self.indices = indices.view(unsigned)
         self.data = matrix.data[stored].astype(np.float64, copy=False)
-        self.width = matrix.shape[matrix.format == "csr"]
+        self.width = matrix.shape[1]
 
     def forward(self, coef: Array, intercept: Array) -> Array:
         out = np.empty((len(coef), len(self.indptr) - 1))
@@ -75,7 +72,7 @@ class SparseBlock:
         )
         return out
 
-    def grams(self, weights: Array, offset: Array) -> Array:
+    def grams(self, weights: Array, offset: Array | None = None) -> Array:
         size = 1 + self.width
         half = np.zeros((len(weights), size, size))
         n_rows = len(self.indptr) - 1
@@ -83,12 +80,12 @@ class SparseBlock:
             own = np.ascontiguousarray(weights[:, part])
             _sparse_grams(self.indptr[part.start :], self.indices, self.data, own, half)
         sums = self.backward(weights)
-        shift = np.concatenate([[0.0], offset])
-        # Centring is a symmetric rank-two change, so it too can be made to one half.
         half[:, 0, 1:] = sums[:, 1:]
         half[:, 0, 0] = sums[:, 0] / 2
-        for gram, row in zip(half, sums):
-            gram -= np.outer(shift, row - shift * (row[0] / 2))
+        if offset is not None:  # a symmetric rank-two change, so it too can be made to one half
+            shift = np.concatenate([[0.0], offset])
+            for gram, row in zip(half, sums):
+                gram -= np.outer(shift, row - shift * (row[0] / 2))
         return half + half.transpose(0, 2, 1)
 
     def squares(self, weights: Array, offset: Array) -> Array:

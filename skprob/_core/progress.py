@@ -49,6 +49,8 @@ def reporting(fit: Callable[..., Any]) -> Callable[..., Any]:
     def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
         if hasattr(self, "_skl_callbacks"):
             return observed(self, *args, **kwargs)
+        if _current.get() is None:
+            return fit(self, *args, **kwargs)
         with silence():
             return fit(self, *args, **kwargs)
 

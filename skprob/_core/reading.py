@@ -29,7 +29,7 @@ from .typing import Array
 class Input:
     """``X`` with its shape checked, before anything is decided about its columns."""
 
-    def __init__(self, X: Any, *, accept_sparse: bool, products: bool = False) -> None:
+    def __init__(self, X: Any, *, accept_sparse: bool) -> None:
         refuse_lazy(X, "X")
         self.names: list[Any] | None = None
         self._columns: dict[int, Column] = {}
@@ -38,7 +38,7 @@ class Input:
         if type(X) is np.ndarray:
             X, self.container = _read_array(X), "numpy"
         elif sparse.issparse(X):
-            X, self.container = read_sparse(X, accept_sparse, products), "sparse"
+            X, self.container = read_sparse(X, accept_sparse), "sparse"
         elif (pandas := get_pandas()) and isinstance(X, pandas.DataFrame):
             self.names, self.container = X.columns.tolist(), "pandas"
             self.matrix, self._exact = _pandas_matrix(X)
@@ -104,9 +104,9 @@ class Input:
             forced = np.array(inferred) & ~(booleans & numeric)
             declared = [j for j, column in columns.items() if column.kind == "category"]
         if (piece or blanks) and self.container != "sparse":
-            empty = self._empty_columns(np.flatnonzero(~(forced | numeric)), keep)
+            empty = self._empty_columns((~(forced | numeric)).nonzero()[0], keep)
             forced[empty] = piece or len(empty) < self.n_columns
-        numeric, coded = np.flatnonzero(~forced), np.flatnonzero(forced)
+        numeric, coded = (~forced).nonzero()[0], forced.nonzero()[0]
         schema = Schema(self.names, numeric, coded, [], self.container, declared)
         table = self._table(schema, None, keep)
         if categorical is True and not piece:

@@ -11,8 +11,8 @@ from .jit import kernel
 from .typing import Array
 
 
-def read_sparse(X: Any, accepted: bool, products: bool) -> Any:
-    """CSR without repeated cells. For `products` alone, CSC and repeats may stay."""
+def read_sparse(X: Any, accepted: bool) -> Any:
+    """CSR without repeated cells."""
     if not accepted:
         raise TypeError(
             "This model needs dense data, but X is sparse. For word counts, use "
@@ -30,8 +30,6 @@ def read_sparse(X: Any, accepted: bool, products: bool) -> Any:
     size = min(len(X.indices), len(X.data))
     if len(X.indptr) != n_major + 1 or not _in_range(X.indptr, X.indices[:size], n_minor):
         raise ValueError("Sparse X is corrupt: it has an index out of range.")
-    if products:
-        return X
 
     def count(rows: slice) -> list[int]:
         return [_count_repeats(X.indptr[rows.start : rows.stop + 1], X.indices[:size], n_minor)]

@@ -53,6 +53,8 @@ def sampling_chances(labels: Labels, totals: Array, size: int) -> Array:
 
 def plain_array(values: Any) -> Any:
     """A series of numbers as an array, which spares it scikit-learn's slower checks."""
+    if type(values) is np.ndarray:
+        return values
     if is_polars_series(values) or (
         is_pandas_series(values) and isinstance(values.dtype, np.dtype)
     ):
@@ -71,8 +73,9 @@ def read_numbers(values: Any, name: str) -> tuple[Array, float, float]:
         and cells.size
     ):
         cells = np.ascontiguousarray(cells, np.float64)
-        if np.isfinite(extremes := (cells.min(), cells.max())).all():
-            return cells, *extremes
+        least, greatest = cells.min(), cells.max()
+        if -np.inf < least <= greatest < np.inf:
+            return cells, least, greatest
     cells = check_array(values, ensure_2d=False, dtype=np.float64, order="C", input_name=name)
     return cells, cells.min(), cells.max()
 
@@ -147,7 +150,7 @@ def factor_labels(y: Any, unlabeled: Any = None) -> Factor:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     refuse_lazy(y, "y")
-    if is_pandas_series(y := plain_array(y)):
+    if type(y := plain_array(y)) is not np.ndarray and is_pandas_series(y):
         values, index = PandasColumn(y).factor
     else:
         if type(y) is not np.ndarray or y.ndim != 1:

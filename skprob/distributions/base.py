@@ -1,6 +1,8 @@
 """Fitted models of the form ``p(x) = sum_k weight_k * p(x | k)``, and distributions as such."""
 
 from collections.abc import Callable
+from functools import cache
+from inspect import signature
 from typing import Any, Self
 
 import numpy as np
@@ -33,6 +35,11 @@ _OTHER_MODEL = (
 )
 
 
+@cache
+def _parameter_names(kind: type) -> list[str]:
+    return list(signature(kind).parameters)
+
+
 class Component(BaseEstimator):
     """Settings for the classes, clusters or states of a model."""
 
@@ -50,6 +57,11 @@ class Component(BaseEstimator):
     def _describe_input(self, tags: Any) -> None:
         """Set scikit-learn's input tags."""
 
+    def _settings(self) -> Self:
+        """As `clone`, which inspects the constructor at each call: too slow for small fits."""
+        names = _parameter_names(type(self))  # type: ignore[arg-type]
+        return type(self)(**{name: clone(getattr(self, name), safe=False) for name in names})
+
     def _resolve(self, schema: Schema) -> "Component":
         """The settings that these stand for, once the columns are known."""
         return self
@@ -60,7 +72,7 @@ class Component(BaseEstimator):
         model._columns, model.n_features_in_ = schema.plain(), schema.n_columns
         if schema.names is not None and all(isinstance(name, str) for name in schema.names):
             model.feature_names_in_ = np.array(schema.names, dtype=object)
-        model._distribution = clone(model._component())._resolve(schema)
+        model._distribution = model._component()._settings()._resolve(schema)
         model._parameters = parameters | {"weights": np.ones(1)}
         return model
 
@@ -91,7 +103,7 @@ class DensityModel(Estimator):
         return Request(True if roles.min() > 0 else roles > 0, roles < 0)
 
     def _resolve_distribution(self, schema: Schema) -> None:
-        self._distribution = clone(self._component())._resolve(schema)
+        self._distribution = self._component()._settings()._resolve(schema)
 
     def _fit_columns(self, X: Input, keep: Array | None) -> Table:
         request = self._request(X.names, X.n_columns)

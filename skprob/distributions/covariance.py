@@ -108,6 +108,10 @@ class Diagonal:
         """Average covariance-shaped sums over the entries that must be equal."""
         return values
 
+    def shared(self, variances: Array) -> Array:
+        """The columns' variances, averaged where they must be equal."""
+        return variances
+
     def conjugate(self, dof: float, scale: Array) -> tuple[float, Array]:
         """The rows and the scatter that an inverse Wishart prior adds to each component."""
         return dof + 3, self.from_matrix(scale)
@@ -154,6 +158,9 @@ class Spherical(Diagonal):
     def pool(self, values: Array) -> Array:
         return values.mean(axis=-1, keepdims=True).repeat(values.shape[-1], axis=-1)
 
+    def shared(self, variances: Array) -> Array:
+        return self.pool(variances)
+
     def conjugate(self, dof: float, scale: Array) -> tuple[float, Array]:
         return (dof + self.d + 2) / self.d, self.pool(np.diag(scale)) / self.d
 
@@ -185,7 +192,9 @@ class Full(Diagonal):
         return counts[..., None]
 
     def from_diagonal(self, values: Array) -> Array:
-        return values[..., None] * np.eye(self.d)
+        out = np.zeros((*values.shape[:-1], self.d**2))
+        out[..., :: self.d + 1] = values
+        return out.reshape(*values.shape, self.d)
 
     def from_matrix(self, matrix: Array) -> Array:
         return matrix
@@ -291,9 +300,11 @@ class Full(Diagonal):
         return Completed(means, weight, first, second + extra, seen, extra)
 
     def labelled_moments(self, parameters: Parameters, data: Cells, labels: Labels) -> Moments:
+        if self.n_components == 1:
+            return self.moments(parameters, data, labels.weights[None])
         parts = []
         for k in range(self.n_components):
-            rows = np.flatnonzero(labels.codes == k)
+            rows = (labels.codes == k).nonzero()[0]
             own = {name: values[k : k + 1] for name, values in parameters.items()}
             parts.append(self.moments(own, Cells(data.table[rows]), labels.weights[None, rows]))
         return stack(parts)

@@ -132,19 +132,24 @@ class GaussianFamily(Family):
         kind, K = self.kind, self.n_components
         columns = gaussian_summary.describe(summary, self.schema)
         self.centre, self.variances, self.varies, complete = columns
-        self.redundant = False
+        self.redundant, self.all_vary = False, self.varies.all()
         self._resolve_prior()
         self.fitting = True
         self.closed_form = (complete or not isinstance(kind, Full)) and self.mean_precision is None
-        covariances = kind.pool(kind.from_diagonal(np.tile(self.variances, (K, 1))))
-        deviations = np.sqrt(kind.diagonal(covariances)[0])
-        self._units = {"means": deviations, "covariances": kind.outer(deviations)}
-        means = np.tile(self.centre, (K, 1))
-        start = {"means": means, "covariances": covariances, "typical": covariances}
-        start |= {"ridge": np.zeros(means.shape), "collapsed": np.zeros(means.shape, dtype=bool)}
-        start["rows"] = np.zeros((K, 1 if isinstance(kind, Full) else kind.d))
-        start["log_typical"] = np.log(kind.diagonal(covariances)).sum(axis=1)
-        return self.refresh(start)[0]
+        variances = kind.shared(self.variances)[None].repeat(K, axis=0)
+        deviations, logs = np.sqrt(variances), np.log(variances)
+        self._units = {"means": deviations[0], "covariances": kind.outer(deviations[0])}
+        return {
+            "means": self.centre[None].repeat(K, axis=0),
+            "covariances": kind.from_diagonal(variances),
+            "typical": kind.from_diagonal(variances),
+            "ridge": np.zeros(variances.shape),
+            "collapsed": np.zeros(variances.shape, dtype=bool),
+            "rows": np.zeros((K, 1 if isinstance(kind, Full) else kind.d)),
+            "log_typical": logs.sum(axis=1),
+            "factors": kind.from_diagonal(1 / deviations),
+            "log_variances": logs,
+        }
 
     def summarize(self, table: Table, labels: Labels) -> Parameters:
         self._check_columns()
@@ -163,7 +168,7 @@ class GaussianFamily(Family):
 
     def conclude(self, summary: Parameters) -> Parameters:
         start, moments = self._begin(summary), gaussian_summary.moments_of(summary)
-        moments = moments.about(np.where(moments.weight > 0, moments.origin, self.centre))
+        moments.origin = np.where(moments.weight > 0, moments.origin, self.centre)
         parameters = self.update(self.adapt(start, moments), moments)
         if self.mean_precision is None:
             return parameters
@@ -231,7 +236,7 @@ class GaussianFamily(Family):
 
     def _without_constants(self, moments: Moments) -> Moments:
         """Holes in a constant column would lend it the variance that it was last given."""
-        if self.varies.all():
+        if self.all_vary:
             return moments
         varies = self.kind.outer(self.varies)
         origin = np.where(self.varies, moments.origin, self.centre)
@@ -255,6 +260,8 @@ class GaussianFamily(Family):
         """The new means, as deviations from the moments' origin."""
         if "means" in self.fixed:
             return parameters["means"] - moments.origin
+        if self.mean_precision is None and not self.mean_rows:
+            return moments.shift
         gap = self.prior_mean - moments.origin
         if self.mean_precision is None:
             rows = np.maximum(moments.weight + self.mean_rows, TINY)
@@ -280,10 +287,11 @@ class GaussianFamily(Family):
         if "covariances" in self.fixed:
             return parameters
         rows = kind.per_entry(moments.weight)
-        extra = kind.outer(shift - moments.shift)
-        if self.prior_scatter is None:
-            extra += kind.from_diagonal(parameters["ridge"])
-        total = moments.scatter + rows * extra + self._added_scatter(parameters, means)
+        total = moments.scatter + self._added_scatter(parameters, means)
+        if self.mean_rows or self.mean_precision is not None or "means" in self.fixed:
+            total += rows * kind.outer(shift - moments.shift)
+        if self.prior_scatter is None and parameters["ridge"].any():
+            total += rows * kind.from_diagonal(parameters["ridge"])
         covariances = kind.pool(total) / (kind.pool(rows) + self.prior_rows)
         return self.refresh(parameters | {"covariances": covariances})[0]
 
@@ -364,11 +372,10 @@ class GaussianFamily(Family):
         return sum(count for name, count in counts.items() if name not in self.fixed)
 
     def embed(self, table: Table) -> Array:
-        variances = self.variances * self.varies
-        if isinstance(self.kind, Spherical):
-            variances = self.kind.pool(variances)
+        variances = self.kind.shared(self.variances * self.varies)
         scores = (table.numbers() - self.centre)[:, self.varies] / np.sqrt(variances[self.varies])
-        return np.nan_to_num(scores.T, copy=False)
+        np.copyto(scores, 0, where=~np.isfinite(scores))
+        return scores.T
 
     def location(self, parameters: Parameters) -> Array:
         return parameters["means"]

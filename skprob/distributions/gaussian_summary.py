@@ -6,13 +6,14 @@ import numpy as np
 
 from .._core.batches import NeedsRows, TooEarly
 from .._core.blocks import map_blocks
+from .._core.jit import exact_kernel
 from .._core.moments import Moments
 from .._core.schema import Schema
 from .._core.table import Table
 from .._core.targets import Labels
 from .._core.typing import Array, Parameters
 from . import normal
-from .covariance import TINY, Cells, Covariance, Full
+from .covariance import Cells, Covariance, Full
 
 _MOMENTS = ("origin", "weight", "first", "second")
 
@@ -40,7 +41,7 @@ def summarize(kind: Covariance, table: Table, labels: Labels) -> Parameters:
         block = Table(block.schema, block.numbers(), block.codes)
         low, high, holes = np.array([[np.inf], [-np.inf], [0]]).repeat(kind.d, axis=1)
         normal.column_ranges(block.source, low, high, holes)
-        if (low == -np.inf).any() or (high == np.inf).any():
+        if low.min() == -np.inf or high.max() == np.inf:
             block.check_finite(allow_missing=True)
         if isinstance(kind, Full) and holes.any():
             raise incomplete(block.schema, holes > 0)
@@ -80,24 +81,52 @@ def merge(one: Parameters, other: Parameters) -> Parameters:
 
 def describe(summary: Parameters, schema: Schema) -> Columns:
     """Pool the classes, and check that the columns can be modelled."""
-    moments, (lows, highs) = moments_of(summary), _ranges(summary)
-    low, high, total = lows.min(axis=0), highs.max(axis=0), moments.weight.sum(axis=0)
+    origin, weight, first, second = (summary[name] for name in _MOMENTS)
+    squares = second if second.ndim == 2 else second.diagonal(0, 1, 2).copy()
+    found = np.empty((4, origin.shape[1]))
+    _pool(origin, weight, first, squares, summary["low"], summary["high"], found)
+    total, centre, variances, width = found
     if not total.all():
         raise TooEarly(
-            f"X has no observed value in {schema.describe_numeric(low > high)}. Drop it."
+            f"X has no observed value in {schema.describe_numeric(total == 0)}. Drop it."
         )
-    varies, shares = high > low, moments.weight / total
-    with np.errstate(over="ignore", invalid="ignore"):
-        offsets = np.where(shares > 0, (moments.origin - low) + moments.shift, 0)
-        offset = (shares * offsets).sum(axis=0)
-        second = moments.second if moments.second.ndim == 2 else moments.second.diagonal(0, 1, 2)
-        within = (second - moments.first * moments.shift).sum(axis=0) / (total + TINY)
-        between = (shares * np.square(offsets - offset)).sum(axis=0)
-        variances = np.where(varies, within + between, 1.0)
-        usable = (variances > 1e-302) & (np.square(high - low) * np.maximum(total, 1) < 1e307)
+    usable = variances > 1e-302
     if not usable.all():
         raise ValueError(
             f"X has numbers too large or too small to square in "
             f"{schema.describe_numeric(~usable)}. Rescale them."
         )
-    return Columns(low + offset, variances, varies, not summary["holes"].any())
+    return Columns(centre, variances, width > 0, not summary["holes"].any())
+
+
+@exact_kernel
+def _pool(
+    origin: Array,
+    weight: Array,
+    first: Array,
+    squares: Array,
+    lows: Array,
+    highs: Array,
+    out: Array,
+) -> None:
+    """Each column's weight, mean, variance (1 if constant, 0 if it overflows) and range."""
+    for j in range(origin.shape[1]):
+        own = min(j, weight.shape[1] - 1)
+        total, low, high = 0.0, np.inf, -np.inf
+        for k in range(len(origin)):
+            if weight[k, own] > 0:
+                total += weight[k, own]
+                low, high = min(low, lows[k, j]), max(high, highs[k, j])
+        offset = variance = seen = 0.0
+        for k in range(len(origin)):
+            share = weight[k, own] / total
+            if share > 0:
+                shift = first[k, j] / weight[k, own]
+                gap = (origin[k, j] - low) + shift - offset
+                variance += (squares[k, j] - first[k, j] * shift) / total
+                variance += gap * gap * share * (seen / (seen + share))
+                seen += share
+                offset += gap * (share / seen)
+        fits = (high - low) ** 2 * max(total, 1.0) < 1e307
+        out[0, j], out[1, j], out[3, j] = total, low + offset, high - low
+        out[2, j] = (variance if high > low else 1.0) if fits else 0.0

@@ -276,9 +276,16 @@ class Mixing:
         )
         return result
 
-    def guesses(self, points: Array, n_starts: int, rng: np.random.Generator) -> Array:
+    @property
+    def interchangeable(self) -> bool:
+        """Whether the components may be put in any order."""
+        return not self.fixed and self.known is None
+
+    def guesses(
+        self, points: Array, n_starts: int, rng: np.random.Generator, careful: bool
+    ) -> Array:
         """Labels (starts, rows) to begin from, given the family's embedding of the rows."""
-        return partitions(points, self.weights, self.family.n_components, n_starts, rng)
+        return partitions(points, self.weights, self.family.n_components, n_starts, rng, careful)
 
     def reorder(self, parameters: Parameters, order: Array) -> Parameters:
         return {name: values[order] for name, values in parameters.items()}

@@ -37,7 +37,7 @@ def measure_spread(
     K = kind.n_components
 
     def over_set(values: Array) -> Array:
-        return values.reshape(-1, K, *values.shape[1:]).sum(axis=1)
+        return values if K == 1 else np.add.reduce(values.reshape(-1, K, *values.shape[1:]), 1)
 
     def per_component(values: Array) -> Array:
         return values.repeat(K, axis=0)
@@ -54,52 +54,62 @@ def measure_spread(
     scatter, second = kind.pool(moments.scatter), kind.pool(moments.second)
     all_rows = over_set(rows)
     pooled, pooled_second = over_set(scatter) / all_rows, over_set(second) / all_rows
-    variances = kind.diagonal(kind.pool(kind.from_diagonal(np.tile(variances, (K, 1)))))[0]
-
-    # A column is redundant if the others determine it across components too, and not merely for
-    # want of rows. The same variance in every component then makes it as good as absent.
-    offsets = moments.mean - per_component(moments.mean[::K])
-    offsets -= per_component(over_set(moments.weight * offsets) / (over_set(moments.weight) + TINY))
-    between = kind.pool(kind.per_entry(moments.weight) * kind.outer(offsets))
-    total = pooled + over_set(between) / all_rows
-    enough = over_set(moments.weight) >= 2 * kind.rows_needed
-    redundant = singular(pooled, pooled_second)[1] & singular(total, total + pooled_second)[1]
-    redundant &= enough | (kind.diagonal(total) == 0)
-    ridge = RIDGE * variances * (redundant | known)
-    added = kind.from_diagonal(ridge)
-    pooled += added
-    own = scatter / rows + per_component(added)
+    variances = kind.shared(variances)
+    own, ridge = scatter / rows, np.zeros((len(pooled), kind.d))
+    _, lost = whitened = singular(pooled, pooled_second)
+    if isinstance(moments, Completed) or (lost | known).any():
+        # A column is redundant if the others determine it across components too, and not merely
+        # for want of rows. The same variance in every component then makes it as good as absent.
+        offsets = moments.mean - per_component(moments.mean[::K])
+        weight = over_set(moments.weight)
+        offsets -= per_component(over_set(moments.weight * offsets) / (weight + TINY))
+        between = kind.pool(kind.per_entry(moments.weight) * kind.outer(offsets))
+        total = pooled + over_set(between) / all_rows
+        redundant = lost & singular(total, total + pooled_second)[1]
+        redundant &= (weight >= 2 * kind.rows_needed) | (kind.diagonal(total) == 0)
+        ridge = RIDGE * variances * (redundant | known)
+        pooled = pooled + kind.from_diagonal(ridge)
+        added = per_component(kind.from_diagonal(ridge))
+        own += added
 
     # Components with few rows have little say, so that a chance alignment cannot set the scale.
-    factors, flat = singular(own, second / rows)
+    unchanged = K == 1 and not ridge.any()  # from the pooled covariance
+    factors, flat = whitened if unchanged else singular(own, second / rows)
     firm = own
     if isinstance(moments, Completed):
         # Holes are filled in from the covariance, and so echo the prior. Were it to follow them,
         # the two would shrink each other without end.
         firm = own - kind.pool(moments.doubt) / rows
         exact = ((ridge > 0) & (kind.diagonal(total) > 0)).any(axis=1)[:, None, None]
-        seen = kind.pool(_seen_scatter(kind, moments)) / rows + per_component(added)
+        seen = kind.pool(_seen_scatter(kind, moments)) / rows + added
         seen = np.where(per_component(exact), own, seen)
         pooled = over_set(seen * rows) / all_rows
         factors, constant = singular(seen, seen)
-        flat |= constant
-    say = np.square(rows / (rows + 5 * kind.rows_needed)) * kind.per_entry(~kind.any_column(flat))
-    say /= per_component(over_set(say) + TINY)
-    units = np.sqrt(variances)  # without which the precisions of tiny numbers overflow
-    precision = over_set(kind.precisions(factors * np.sqrt(say) * units))
-    inverse = kind.whiten(precision, 1e-14 * kind.diagonal(precision) + TINY)[0]
-    harmonic = kind.precisions(inverse * np.where(over_set(say) > 0, units, 0))
-
-    # Where every component is singular: the pooled covariance, its diagonal, or the overall one.
-    within = kind.diagonal(pooled)
-    within = np.where(within > _SINGULAR * kind.diagonal(pooled_second) + TINY, within, variances)
-    pooled_flat = kind.per_entry(kind.any_column(singular(pooled, pooled_second)[1]))
-    fallback = np.where(pooled_flat, kind.from_diagonal(within), pooled)
-    typical = per_component(np.where(over_set(say) > 0, harmonic, fallback))
+        flat = flat | constant
+    flat_entries, any_flat = kind.per_entry(kind.any_column(flat)), flat.any()
+    if K == 1 and not any_flat and firm is own:
+        typical = own
+    else:
+        say = np.square(rows / (rows + 5 * kind.rows_needed)) * ~flat_entries
+        voters = over_set(say)
+        say /= per_component(voters + TINY)
+        units = np.sqrt(variances)  # without which the precisions of tiny numbers overflow
+        precision = over_set(kind.precisions(factors * np.sqrt(say) * units))
+        inverse = kind.whiten(precision, 1e-14 * kind.diagonal(precision) + TINY)[0]
+        typical = kind.precisions(inverse * np.where(voters > 0, units, 0))
+        if any_flat or not voters.all():
+            # Where every component is singular: the pooled covariance, its diagonal, or the
+            # overall one.
+            within, floors = kind.diagonal(pooled), _SINGULAR * kind.diagonal(pooled_second) + TINY
+            within = np.where(within > floors, within, variances)
+            pooled_flat = kind.per_entry(kind.any_column(singular(pooled, pooled_second)[1]))
+            fallback = np.where(pooled_flat, kind.from_diagonal(within), pooled)
+            typical = np.where(voters > 0, typical, fallback)
+        typical = per_component(typical)
 
     excess = firm * rows - WEAK_ROWS * (typical if in_force is None else in_force)
     outweighed = singular(excess, second)[1] & ~kind.any_column(flat)
-    if kind.rows_needed == 2:
+    if kind.rows_needed == 2 and any_flat:
         # A column that is constant in one component gets a whole row of the pooled variance, or
         # the first other value in it would outweigh all the other columns.
         typical = np.where(kind.per_entry(flat), per_component(fallback) / WEAK_ROWS, typical)

@@ -263,14 +263,20 @@ class Chain(Mixing):
         chain = self._chain(parameters, np.ones(len(pairs) * K), pairs.reshape(-1, K))
         return super().assign(parameters, shares) | chain
 
-    def guesses(self, points: Array, n_starts: int, rng: np.random.Generator) -> Array:
+    @property
+    def interchangeable(self) -> bool:
+        return super().interchangeable and all(allowed.all() for allowed in self.allowed.values())
+
+    def guesses(
+        self, points: Array, n_starts: int, rng: np.random.Generator, careful: bool
+    ) -> Array:
         """Half cluster the rows, and half their running means and spreads, to find slow regimes."""
         K, count = self.family.n_components, n_starts // 2
         running = uniform_filter1d(np.concatenate([points, np.abs(points)]), 15, axis=1)
         labels = np.concatenate(
             [
-                super().guesses(points, n_starts - count, rng),
-                partitions(running, self.weights, K, count, rng),
+                super().guesses(points, n_starts - count, rng, careful),
+                partitions(running, self.weights, K, count, rng, careful),
             ]
         )
         if not all(allowed.all() for allowed in self.allowed.values()):

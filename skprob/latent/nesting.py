@@ -59,7 +59,8 @@ class MixtureFamily(Family):
                 model = Mixing(self.inner, table.view(rows), own[rows]).subsample(start, rng)[0]
                 # Many outer starts are being compared already, so each gets one inner start.
                 quick = count > self.n_components or self.size == 1
-                start = start | find_starts(model, start, dict, rng, quick=quick)[0].parameters
+                best = find_starts(model, start, dict, rng, effort="guess" if quick else "full")[0]
+                start = start | best.parameters
             found.append(start)
         inner = {name: np.concatenate([start[name] for start in found]) for name in self.blank}
         return parameters | self._outer(inner)

@@ -2,22 +2,28 @@
 
 from collections.abc import Callable
 from itertools import islice
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from .._core import progress
 from .._core.em import ascend, take_starts
-from .._core.partitions import split_and_merge
+from .._core.partitions import bell_shaped, split_and_merge
 from .._core.typing import Array, Parameters
 from ..distributions.mixing import Mixing
 
 _BUDGET = 6e6  # nanoseconds for one step of all the starts
 _MAX_STARTS = 48
 _MAX_CELLS = 50_000_000  # in the parameters and the shares of all the starts
-# The share of the starts that enters each round, its number of legs, and EM steps per leg.
-_ROUNDS = ((1, 1, 5), (1 / 3, 1, 8), (1 / 10, 2, 8))
+# The share of the starts that enters each round, and its most EM steps.
+_ROUNDS = ((1, 5), (1 / 3, 8), (1 / 10, 8), (1 / 10, 8))
 _QUORUM = 16
+_PROBES, _PROBE_STEPS = 4, 3  # for a first look, which may spare the race
+_DOUBT = (
+    0.01  # the share of the rows that may be expected in another component than their likeliest
+)
+_ALIKE = 1e-3  # nats per row
+_SETTLED = 0.05  # nats still to be gained
 _BETTER = 0.5  # nats, by which a repair must win
 
 
@@ -35,18 +41,18 @@ def find_starts(
     constrain: Callable[[Parameters], Parameters],
     rng: np.random.Generator,
     *,
-    quick: bool = False,
+    effort: Literal["guess", "enough", "full"] = "enough",
 ) -> list[Candidate]:
     """The best few starts for a model of a small table, the best first.
 
-    `blank` is any K components, and `constrain` puts in whatever values the user gave. A `quick`
-    search takes its first guess as it is.
+    `blank` is any K components, and `constrain` puts in whatever values the user gave. The
+    `effort` may be a single guess, or a full search even where the clusters look plain.
     """
     family, K = model.family, model.family.n_components
     points = family.embed(model.table)
     cells = K * len(model.table) + sum(values.size for values in blank.values())
     most = min(max(_MAX_CELLS // cells, 2), _MAX_STARTS)
-    n_starts = 1 if quick else int(min(max(_BUDGET / model.cost, 6), most))
+    n_starts = int(min(max(_BUDGET / model.cost, 6), most))
 
     def begin(shares: Array) -> Parameters:
         """Parameters from probabilities of shape (starts, K, rows)."""
@@ -56,15 +62,27 @@ def find_starts(
             stacked = family.seed(stacked, model.table, lambda k: flat[k] * model.weights, rng)
         return constrain(model.assign(stacked, lambda rows, _: flat[:, rows]))
 
-    starts = begin(model.guesses(points, n_starts, rng)[:, None] == np.arange(K)[:, None])
-    if quick:
-        return [Candidate(starts, -np.inf, False)]
-    found, n_repairs = _race(model, starts, n_starts), min(max(n_starts // 4, 4), n_starts)
+    def guess(count: int, careful: bool = False) -> Parameters:
+        return begin(model.guesses(points, count, rng, careful)[:, None] == np.arange(K)[:, None])
+
+    if effort == "guess":
+        return [Candidate(guess(1), -np.inf, False)]
+    worth_a_look = n_starts >= _QUORUM and model.interchangeable and not family.searches
+    if (
+        effort == "enough"
+        and worth_a_look
+        and (evident := _evident(model, points, guess(_PROBES, careful=True)))
+    ):
+        return [evident]
+    found = _race(model, guess(n_starts), n_starts)
+    n_repairs = min(max(n_starts // 4, 4), n_starts)
     for _ in range(K if K > 2 and len(points) and not found[0].agreed else 0):
         best = found[0]
         posterior = model.posterior(best.parameters)
         variants = split_and_merge(points, model.weights, posterior, n_repairs)
-        repaired = _race(model, begin(variants), len(variants))
+        repaired = _race(
+            model, begin(variants), len(variants), -np.inf if best.collapsed else best.objective
+        )
         found = sorted(found + repaired, key=_rank)
         margin = _BETTER * max(model.total_weight / len(model.table), 1)
         if found[0].collapsed == best.collapsed and found[0].objective < best.objective + margin:
@@ -83,29 +101,62 @@ def _repeats(weights: Array, gaps: Array) -> Array:
     """Whether each start has nearly the objective and the component weights of an earlier one."""
     weights = np.sort(weights, axis=1)
     alike = np.abs(weights - weights[:, None]).max(axis=2) < 0.01
-    return np.tril(alike & (np.abs(gaps - gaps[:, None]) < 1e-3), -1).any(axis=1)
+    return np.tril(alike & (np.abs(gaps - gaps[:, None]) < _ALIKE), -1).any(axis=1)
 
 
-def _race(model: Mixing, parameters: Parameters, n_starts: int) -> list[Candidate]:
+def _judge(model: Mixing, parameters: Parameters) -> tuple[Parameters, Array, Array, Array]:
+    """One adaptive step on: the parameters, objectives, collapses, and nats per row behind."""
+    objective, parameters = model.step(parameters, adapt=True)
+    progress.step()
+    flags = model.family.collapsed(parameters, avoidable=True)
+    # Rounding keeps the order of equally good starts the same in any units.
+    gaps = np.round((objective.max() - objective) / model.total_weight, 9)
+    return parameters, objective, flags.reshape(len(objective), -1).any(axis=1), gaps
+
+
+def _evident(model: Mixing, points: Array, parameters: Parameters) -> Candidate | None:
+    """The best of a few careful starts, if the clusters are too plain to need a search.
+
+    They are if the starts agree, rows are sure of their component, and no component has a
+    shape that suggests a better use for another.
+    """
+    for _ in range(_PROBE_STEPS):
+        parameters = model.step(parameters)[1]
+    parameters, objective, collapsed, gaps = _judge(model, parameters)
+    if collapsed.any() or gaps.max() > 2 * _ALIKE:
+        return None
+    first = gaps.argmin()
+    best = take_starts(parameters, first[None], model.family.n_components)
+    posterior = model.posterior(best)
+    sure = posterior.max(axis=0) @ model.weights > (1 - _DOUBT) * model.total_weight
+    if sure and all(bell_shaped(points, shares) for shares in posterior * model.weights):
+        return Candidate(best, objective[first], False)
+    return None
+
+
+def _race(
+    model: Mixing, parameters: Parameters, n_starts: int, bar: float = -np.inf
+) -> list[Candidate]:
+    """`bar` is an objective that has been reached already."""
     K = model.family.n_components
     order = np.arange(n_starts)
-    for share, n_legs, n_steps in _ROUNDS:
+
+    def decided(objective: Array, remaining: Array) -> bool:
+        return bool(((remaining < _SETTLED) | (objective + remaining < bar)).all())
+
+    for share, n_steps in _ROUNDS:
         parameters = take_starts(parameters, order[: max(int(np.ceil(share * n_starts)), 2)], K)
-        for _ in range(n_legs):
-            state = next(islice(ascend(model, parameters), n_steps - 1, None))
-            objective, parameters = model.step(state.parameters, adapt=True)
-            progress.step()
-        flags = model.family.collapsed(parameters, avoidable=True)
-        collapsed = flags.reshape(len(objective), -1).any(axis=1)
-        # Rounding keeps the order of equally good starts the same in any units.
-        gaps = np.round((objective.max() - objective) / model.total_weight, 9)
+        for state in islice(ascend(model, parameters), n_steps):
+            if decided(state.objective, state.remaining):
+                break
+        parameters, objective, collapsed, gaps = _judge(model, state.parameters)
+        bar = objective.max(initial=bar, where=~collapsed & (state.remaining < _SETTLED))
         order = np.lexsort([gaps, collapsed])
         agreed = np.count_nonzero((gaps < 1e-7) & ~collapsed) >= max(0.6 * n_starts, _QUORUM)
-        if agreed:
-            break
         # Starts on their way to the same optimum need only one place in the next round.
-        repeated = _repeats(parameters["weights"].reshape(-1, K)[order], gaps[order])
-        order = order[np.lexsort([collapsed[order], repeated])]
+        order = order[~_repeats(parameters["weights"].reshape(-1, K)[order], gaps[order])]
+        if agreed or decided(objective[order], state.remaining[order]):
+            break
     return [
         Candidate(take_starts(parameters, s[None], K), objective[s], collapsed[s], bool(agreed))
         for s in order

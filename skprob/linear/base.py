@@ -1,7 +1,6 @@
 """What fitted linear models share: outputs from ``coef_``, and names for the weights."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,6 +13,7 @@ from .._core.odds import best, log_normalize, normalize
 from .._core.products import DenseBlock, SparseBlock, all_finite, uses_every_column
 from .._core.schema import Schema
 from .._core.scores import Classifier
+from .._core.sparse_outputs import FORMATS, sparse_outputs
 from .._core.table import Table
 from .._core.typing import Array
 from ..priors import WEIGHT_PRIORS, Terms
@@ -73,6 +73,25 @@ class LinearModel(Estimator):
         used = np.unique(self._layout.column[np.atleast_2d(self.coef_).any(axis=0)])
         return used if names is None else np.fromiter(names, object, len(names))[used]
 
+    def _line(self) -> tuple[Array, Array]:
+        """The weights (outputs, expanded columns) and the intercepts (outputs,)."""
+        if "_columns" not in vars(self):
+            self._schema  # noqa: B018 (raises)
+        coef = np.array(self.coef_, np.float64, copy=None, order="C", ndmin=2)
+        return coef, np.array(self.intercept_, np.float64, copy=None, ndmin=1)
+
+    def _apply(
+        self, X: Any, coef: Array, intercept: Array, link: Callable[[Array], Array]
+    ) -> Array:
+        """`_outputs` for the user's `X`. Plain sparse input need not be made a table."""
+        state = vars(self)
+        if type(X) in FORMATS and "feature_names_in_" not in state:
+            plain = X.shape[1:] == coef.shape[1:] and not state["_columns"]["levels"]
+            plain = plain and len(intercept) == len(coef)
+            if plain and (found := sparse_outputs(X, coef, intercept, link)) is not None:
+                return found
+        return self._outputs(self._table(X), coef, intercept, link)
+
     def _outputs(
         self,
         table: Table,
@@ -89,24 +108,16 @@ class LinearModel(Estimator):
         # NaN and infinity reach the outputs, except that BLAS may skip a column of weight 0.
         skippable = not is_sparse and not uses_every_column(numeric_coef)
 
-        by_columns = is_sparse and table.source.format == "csc"
-
         def compute(part: Table) -> Array:
             block: Any = SparseBlock(part.source) if is_sparse else DenseBlock(part.numbers())
-            if by_columns:
-                eta = block.backward(numeric_coef)[:, 1:] + intercept[:, None]
-            else:
-                eta = block.forward(numeric_coef, intercept)
+            eta = block.forward(numeric_coef, intercept)
             if coded:
                 eta += sum_slots(part.codes, starts, effects)
             if not all_finite(eta) or (skippable and not all_finite(block.matrix)):
-                by_rows = replace(table, source=table.source.tocsr()) if by_columns else table
-                by_rows.check_finite(allow_missing=False)
+                table.check_finite(allow_missing=False)
                 raise ValueError("X has numbers so large that the model's outputs overflow.")
             return link(eta)
 
-        if by_columns:
-            return np.ascontiguousarray(compute(table).T)
         return table.per_row(compute, len(coef))
 
 
@@ -126,8 +137,7 @@ class LinearClassifier(Classifier, LinearModel):
         ndarray of shape (n_samples,) or (n_samples, n_classes)
             With two classes, positive values favour ``classes_[1]``.
         """
-        table = self._table(X, products=True)
-        scores = self._outputs(table, self.coef_, self.intercept_, np.asarray)
+        scores = self._apply(X, *self._line(), np.asarray)
         return scores[:, 0] if len(self.coef_) == 1 else scores
 
     @row_by_row
@@ -137,7 +147,7 @@ class LinearClassifier(Classifier, LinearModel):
         def link(eta: Array) -> Array:
             return (eta[0] > 0).view(np.int8) if len(eta) == 1 else best(eta)
 
-        codes = self._outputs(self._table(X, products=True), self.coef_, self.intercept_, link)
+        codes = self._apply(X, *self._line(), link)
         return self.classes_.take(codes)
 
     def _proba(self, X: Any, *, log: bool) -> Array:
@@ -146,5 +156,4 @@ class LinearClassifier(Classifier, LinearModel):
                 eta = np.concatenate([np.zeros(eta.shape), eta])
             return log_normalize(eta) if log else normalize(eta)
 
-        table = self._table(X, products=True)
-        return self._outputs(table, self.coef_, self.intercept_, link)
+        return self._apply(X, *self._line(), link)

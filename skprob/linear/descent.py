@@ -13,6 +13,7 @@ from .algebra import Cholesky
 from .penalty import Penalty
 
 _MAX_ROUNDS = 200
+_ROUNDING = 1e-27  # of the gain, at which a sweep moves the weights by rounding error
 # Where sweeps are slow to settle, going past each minimum (by less than twice) speeds them up.
 _OVERSHOOT = 1.4
 _LEAPS: tuple[float, ...] = (1.0, 0.5, 0.25, 0.1, 0.03)  # step lengths that stop many weights
@@ -32,30 +33,30 @@ def sparse_step(
     Returns d and whether it is accurate. A step that gains more than `exact_below` may be
     approximate, ending when a sweep adds the share `accuracy`. `negligible` gains are not pursued.
     """
-    n_outputs = len(theta)
-    l1, group = np.tile(penalty.l1, n_outputs), np.tile(penalty.group, n_outputs)
-    members = np.argsort(group, kind="stable").view(np.uintp)
-    starts = np.concatenate([[0], np.cumsum(np.bincount(group))])
-    x, slope = theta.flatten(), gradient.flatten()
-    work = np.empty((3, np.diff(starts).max()))
+    l1, group, members, starts, widest = penalty.flattened(len(theta))
+    x, slope, work = theta.flatten(), gradient.flatten(), np.empty((3, widest))
+    # In a small system, sweeps reach rounding error for less than a Newton step's overhead.
+    cheap = int(6e4 / (len(x) * (15 + 0.15 * len(x))))
+    final = exact_below == np.inf
+    share = _ROUNDING if final and cheap >= 100 else accuracy / 10
     total = 0.0
     for _ in range(_MAX_ROUNDS):
-        n_sweeps = 10 + np.count_nonzero(x) // 8  # about the price of a Newton step
+        n_sweeps = 10 + cheap + np.count_nonzero(x) // 8  # about the price of a Newton step
         for part in pieces(int(n_sweeps), 0.5 * hessian.size):
             gain, last = _sweeps(
                 hessian, slope, x, l1, members, starts, penalty.norm_weight, part.start, part.stop,
-                total, accuracy / 10, _OVERSHOOT if exact_below < np.inf else 1.0, work,
+                total, share, 1.0 if final else _OVERSHOOT, work,
             )  # fmt: skip
             total += gain
-            if last <= accuracy / 10 * total:
+            if last <= share * total:
                 break
         if not np.isfinite(total):
             break
-        if last <= accuracy * total and total > exact_below:
+        if (last <= accuracy * total and total > exact_below) or 0 <= last < _ROUNDING * total:
             return x.reshape(theta.shape) - theta, True
         newton_gain = _Support(hessian, slope, x, l1, group, penalty).descend()
         total += newton_gain
-        enough = (1e-3 if total > exact_below else 1e-6) * total + negligible
+        enough = (1e-3 if total > exact_below else min(accuracy, 1e-6)) * total + negligible
         if last + newton_gain <= enough:
             return x.reshape(theta.shape) - theta, True
     return x.reshape(theta.shape) - theta, False

@@ -43,11 +43,12 @@ class Ridge:
         self._system = columns, free, targets
         basis = _orthonormal(free)
         self.dof = np.full(len(rest), max(n - basis.shape[1], 1.0))
-        before = np.linalg.norm(columns, axis=0)
-        columns, targets = (a - basis @ (basis.T @ a) for a in (columns, targets))
-        norms = np.linalg.norm(columns, axis=0)
-        spanned = norms <= 1e-7 * before
-        columns[:, spanned] = norms[spanned] = 0
+        norms = before = np.linalg.norm(columns, axis=0)
+        if basis.size:
+            columns, targets = (a - basis @ (basis.T @ a) for a in (columns, targets))
+            norms = np.linalg.norm(columns, axis=0)
+            spanned = norms <= 1e-7 * before
+            columns[:, spanned] = norms[spanned] = 0
         left, sizes, right = decompose(columns, norms)
         rank = min(len(sizes), len(columns) - basis.shape[1])
         left, self.sizes, self.right = left[:, :rank], sizes[:rank], right[:rank]
@@ -130,6 +131,8 @@ def solve_regular(joint: Array, mean: Array, curvature: Array, n: float) -> Any:
 
 
 def _orthonormal(columns: Array) -> Array:
+    if not columns.size:
+        return columns[:, :0]
     norms = np.linalg.norm(columns, axis=0)
     basis, sizes, _ = decompose(columns / np.where(norms > 0, norms, 1), np.sign(norms))
     return basis[:, sizes**2 > 10 * SINGULAR]

@@ -247,7 +247,7 @@ class LeastSquaresClassifier(
         -------
         ndarray of shape (n_samples, n_directions)
         """
-        table = self._table(X, products=True)
+        table = self._table(X)
         offsets = self._score_offsets
         return self._outputs(table, self.scalings_.T, offsets, np.asarray)
 

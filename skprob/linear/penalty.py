@@ -1,7 +1,7 @@
 """A prior's terms, laid out over the parameters and multiplied by alpha."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -26,6 +26,7 @@ class Penalty:
     l1: Array
     group: Array
     norm_weight: Array  # per group
+    orders: dict[int, tuple[Array, Array, Array, int]] = field(default_factory=dict)  # a cache
 
     @classmethod
     def build(cls, terms: Terms, column: Array, alpha: float) -> "Penalty":
@@ -54,6 +55,7 @@ class Penalty:
             factor * self.l1,
             self.group,
             factor * self.norm_weight,
+            self.orders,
         )
 
     def take(self, kept: Array) -> "Penalty":
@@ -66,6 +68,7 @@ class Penalty:
             l1=self.l1[kept],
             group=group,
             norm_weight=self.norm_weight[groups],
+            orders={},
         )
 
     @cached_property
@@ -130,8 +133,18 @@ class Penalty:
     @cached_property
     def members(self) -> tuple[Array, Array]:
         """The columns sorted by group, and where each group starts among them."""
-        starts = np.concatenate([[0], np.cumsum(np.bincount(self.group))])
-        return np.argsort(self.group, kind="stable"), starts
+        _, _, members, starts, _ = self.flattened(1)
+        return members.view(np.intp), starts
+
+    def flattened(self, n_outputs: int) -> tuple[Array, Array, Array, Array, int]:
+        """Over ``theta.ravel()``: `l1`, `group`, the two `members`, and the largest size."""
+        if n_outputs not in self.orders:
+            group = np.concatenate([self.group] * n_outputs)
+            sizes = np.bincount(group + 1)
+            members = group.argsort(kind="stable").view(np.uintp)
+            self.orders[n_outputs] = group, members, sizes.cumsum(), int(sizes.max())
+        l1 = self.l1 if n_outputs == 1 else np.concatenate([self.l1] * n_outputs)
+        return l1, *self.orders[n_outputs]
 
     @cached_property
     def _l1_or_infinity(self) -> Array:

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 
 from .._core.base import atomic_fit, row_by_row
-from .._core.batches import Request
+from .._core.batches import Request, Rows
 from .._core.blocks import serial_blas
 from .._core.checks import check_choice, check_count, check_number
 from .._core.moments import Moments
@@ -22,10 +22,12 @@ from .design import Design
 from .evidence import Ridge, estimate_alphas, solve_regular
 from .penalty import Penalty
 from .posterior import SPARSE_REASON, RegressionPosterior, check_training_data, require_smooth
-from .scatter import compress, is_compressible, joint_scatter
+from .scatter import class_moments, joint_scatter
 from .solver import solve
-from .squares import SquaresProblem, gaussian_terms, is_quadratic
+from .squares import SquaresProblem, gaussian_terms, is_quadratic, solve_sparse
 from .tally import TalliedModel, has_closed_form
+
+_NARROW = 100  # weights, up to which their scatter costs less than a solver's passes
 
 
 class MAPLinearRegression(MultiOutputMixin, Regressor, TalliedModel):
@@ -46,7 +48,7 @@ class MAPLinearRegression(MultiOutputMixin, Regressor, TalliedModel):
     tol : float, default=1e-10
     max_iter : int, default=500
         The limits of the iterative solver. Gaussian and flat priors on up to 4096 weights are
-        solved directly, from one pass over the rows.
+        solved directly, from one pass over the rows. So, as a rule, are sparse priors on up to 100.
 
     Attributes
     ----------
@@ -113,13 +115,7 @@ class MAPLinearRegression(MultiOutputMixin, Regressor, TalliedModel):
         self._check_parameters()
         rows = self._read_rows(X, y, sample_weight)
         if not self._fit_in_one_pass(rows):
-            if self.fit_intercept and self._terms()[0].sparse and is_compressible(rows.table):
-                *few, (mean, target_mean) = compress(rows.table, self._layout, rows.labels)
-                self._fit_by_steps(*few)
-                self.intercept_ += target_mean - self.coef_ @ mean
-                if self._precision is not None:
-                    self._precision = self._precision[0], mean, *self._precision[2:]
-            else:
+            if not self._fit_narrow(rows):
                 self._fit_by_steps(rows.table, *rows.labels)
             self._store(flat=not rows.y_shape)
         return self
@@ -179,17 +175,42 @@ class MAPLinearRegression(MultiOutputMixin, Regressor, TalliedModel):
         penalty = Penalty.build(self._terms()[0], self._layout.column, alpha)
         return SquaresProblem.build(design, targets - centre, weights, penalty), centre
 
-    def _solve(self, moments: Moments) -> None:
-        layout, schema, n = self._layout, self._schema, moments.weight[0, 0]
-        mean, precision = gaussian_terms(self.prior, self.alpha, schema, layout)
-        p, standardize = len(mean), self._terms()[1]
-        centre, joint = joint_scatter(moments, schema, layout)
+    def _products(self, moments: Moments, standardize: bool) -> tuple[Array, Array, Array]:
+        """The centre of the columns and targets, their products about it, and the prior's units."""
+        layout, n = self._layout, moments.weight[0, 0]
+        centre, joint = joint_scatter(moments, self._schema, layout)
+        p = len(layout.column)
         self._begin(len(centre) - p)
-        if standardize:
-            units = layout.units(joint.diagonal()[:p] / n)
-            mean, precision = mean / units, precision * units**2
+        units = layout.units(joint.diagonal()[:p] / n) if standardize else np.ones(p)
         if not self.fit_intercept:
             joint, centre = joint + n * np.outer(centre, centre), np.zeros_like(centre)
+        return centre, joint, units
+
+    def _fit_narrow(self, rows: Rows) -> bool:
+        """Fit a sparse prior from one pass over the rows if that is enough, and say so."""
+        (terms, standardize), layout = self._terms(), self._layout
+        p = len(layout.column)
+        if terms.sparse is None or not 2 * p <= min(len(rows.table), 2 * _NARROW):
+            return False
+        moments = class_moments(rows.table, layout, rows.labels, 0)
+        with np.errstate(all="ignore"):  # what overflows is left to the solver
+            centre, joint, units = self._products(moments, standardize)
+            solved = solve_sparse(
+                joint, units, Penalty.build(terms, layout.column, self._alphas[0])
+            )
+        if solved is None:
+            return False
+        self.coef_, squares, self._objectives = solved
+        self.intercept_ = centre[p:] - self.coef_ @ centre[:p]
+        used = (self.coef_ != 0).sum(axis=1) + self.fit_intercept
+        self._noise = squares / np.maximum(moments.weight[0, 0] - used, 1)
+        return True
+
+    def _solve(self, moments: Moments) -> None:
+        mean, precision = gaussian_terms(self.prior, self.alpha, self._schema, self._layout)
+        centre, joint, units = self._products(moments, self._terms()[1])
+        mean, precision = mean / units, precision * units**2
+        p, n = len(mean), moments.weight[0, 0]
         rows = n - self.fit_intercept
         fixed = not self._auto or not precision.any()
         solved = solve_regular(joint, mean, self._alphas[0] * precision, rows) if fixed else None
@@ -262,11 +283,11 @@ class MAPLinearRegression(MultiOutputMixin, Regressor, TalliedModel):
         mean : ndarray of shape (n_samples,) or (n_samples, n_targets)
         std : ndarray of the same shape, if ``return_std``
         """
-        table = self._table(X, products=True)
-        coef, shape = np.atleast_2d(self.coef_), (len(table), *self.coef_.shape[:-1])
-        mean = self._outputs(table, coef, np.atleast_1d(self.intercept_), np.asarray)
+        coef, intercept = self._line()
+        mean = self._apply(X, coef, intercept, np.asarray)
         if not return_std:
-            return mean.reshape(shape)
+            return mean[:, 0] if self.coef_.ndim == 1 else mean
+        table, shape = self._table(X), (len(mean), *self.coef_.shape[:-1])
         if self._precision is None:
             wide = (
                 f"return_std is limited to {MAX_DENSE} weights, as it needs their covariance. "

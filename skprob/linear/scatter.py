@@ -20,7 +20,7 @@ from .._core.shards import over_partitions
 from .._core.table import Table
 from .._core.targets import Labels, one_class
 from .._core.typing import Array
-from .algebra import MAX_DENSE, conjugate_gradients, root_rows, solve_definite, solve_minimum_norm
+from .algebra import MAX_DENSE, conjugate_gradients, solve_definite, solve_minimum_norm
 from .design import Block, Design, Expanded, check_range
 from .layout import Layout
 
@@ -28,7 +28,7 @@ _JITTER = 1e-6  # the share of each column's total scatter that mends a singular
 _CANCELLED = 1e-13  # a difference this small beside its terms is rounding error
 _RESIDUAL = 1e-10  # relative, at which conjugate gradients stop
 _MAX_PRODUCTS = 50_000
-_PROBE_ROWS = 256
+_PROBE_ROWS, _PROBE_CELLS = 256, 1 << 15
 
 
 class Solved(NamedTuple):
@@ -78,28 +78,11 @@ def joint_scatter(moments: Moments, schema: Schema, layout: Layout) -> tuple[Arr
     return moments.mean[0], _settle(scatter, moments)
 
 
-def is_compressible(table: Table) -> bool:
-    """Whether one pass for `compress` is cheaper than a solver's passes over the table."""
-    schema = table.schema
-    return not len(schema.categorical) and schema.n_columns <= 100 and len(table) >= 20_000
-
-
-def compress(table: Table, layout: Layout, labels: Labels) -> tuple[Any, ...]:
-    """A few centred rows, targets and weights with the scatter of all; and the two means."""
-    moments, p = class_moments(table, layout, labels, 0), len(layout.column)
-    mean, scatter = joint_scatter(moments, table.schema, layout)
-    root = root_rows(scatter, np.empty((len(scatter), 0)))[0]
-    rows = np.vstack([root, -root, np.zeros(len(scatter))])
-    weight = moments.weight[0, 0] / len(rows)
-    rows /= np.sqrt(2 * weight)
-    few = Table(table.schema, rows[:, :p].copy(), np.empty((len(rows), 0), np.uint8))
-    return few, rows[:, p:].copy(), np.full(len(rows), weight), (mean[:p], mean[p:])
-
-
 def _settle(scatter: Array, moments: Moments) -> Array:
     """Clear the columns whose scatter is only rounding error."""
     settled = scatter.diagonal() <= _CANCELLED * moments.second[0].diagonal()
-    scatter[settled], scatter[:, settled] = 0, 0
+    if settled.any():
+        scatter[settled], scatter[:, settled] = 0, 0
     return scatter
 
 
@@ -166,18 +149,24 @@ def class_moments(table: Table, layout: Layout, labels: Labels, n_classes: int) 
 def _measure(source: Expanded, labels: Labels, n_classes: int, extra: Array | None) -> Moments:
     """One pass, about each class's heaviest row, which cannot be far from the class's mean."""
     table, width = source.table, len(source.layout.column)
-    masked = (np.where(labels.codes == k, labels.weights, 0.0) for k in range(n_classes))
-    heaviest = np.array([weights.argmax() for weights in masked])
-    origin = source[heaviest]
+    if n_classes == 1:
+        heaviest = labels.weights.argmax(keepdims=True)
+    else:
+        masked = (np.where(labels.codes == k, labels.weights, 0.0) for k in range(n_classes))
+        heaviest = np.array([weights.argmax() for weights in masked])
     more = np.empty((len(table), 0)) if extra is None else extra
+    origin, cells = np.zeros((n_classes, width + more.shape[1])), width
+    origin[:, width:] = more[heaviest]
     if source.dense:
-        cells, origin = width, np.ascontiguousarray(origin)
+        origin[:, :width] = source[heaviest]
     else:
         # Only columns that are mostly filled can lie far from 0, and shifting those adds little.
-        probe = source[np.arange(0, len(table), -(-len(table) // _PROBE_ROWS))]
-        filled = 2 * np.bincount(probe.indices, minlength=width) > probe.shape[0]
-        cells, origin = 1 + probe.nnz / probe.shape[0], origin.toarray() * filled
-    origin = np.hstack([origin, more[heaviest]])
+        n, short = len(table), len(table) * table.width < _PROBE_CELLS
+        probe = source[slice(0, n) if short else np.arange(0, n, -(-n // _PROBE_ROWS))]
+        filled = 2 * np.bincount(probe.indices[: probe.nnz], minlength=width) > probe.shape[0]
+        cells = 1 + probe.nnz / probe.shape[0]
+        if filled.any():
+            origin[:, :width] = source[heaviest].toarray() * filled
 
     def measure(rows: slice) -> Moments:
         moments = pooled_moments if source.dense else _sparse_pooled_moments
@@ -188,15 +177,28 @@ def _measure(source: Expanded, labels: Labels, n_classes: int, extra: Array | No
 
 
 def _sparse_pooled_moments(matrix: Any, labels: Labels, origin: Array, extra: Array) -> Moments:
-    """As `pooled_moments`, for CSR rows and an origin that is mostly 0."""
+    """As `pooled_moments`, for CSR rows and an origin that is mostly 0.
+
+    There are several classes or `extra` columns, but not both.
+    """
     codes, weights = labels
-    if extra.shape[1]:
-        matrix = sparse.hstack([matrix, sparse.csr_array(extra)], format="csr")
-    if origin.any():
-        matrix = matrix - sparse.csr_array(origin)[codes]
-    second = SparseBlock(matrix).grams(weights[None], np.zeros(origin.shape[1]))[:, 1:, 1:]
-    members = _membership(labels, len(origin))
-    return Moments(origin, members.sum(axis=1)[:, None], (members @ matrix).toarray(), second)
+    p, n_classes = matrix.shape[1], len(origin)
+    if origin[:, :p].any():
+        matrix = matrix - sparse.csr_array(origin[:, :p])[codes]
+    block, second = SparseBlock(matrix), np.empty((1, origin.shape[1], origin.shape[1]))
+    gram = block.grams(weights[None])[0]
+    second[0, :p, :p] = gram[1:, 1:]
+    if n_classes > 1:
+        members = _membership(labels, n_classes)
+        return Moments(origin, members.sum(axis=1)[:, None], (members @ matrix).toarray(), second)
+    deviations = extra - origin[:, p:]
+    weighted = np.multiply(deviations.T, weights, order="C")
+    sums = block.backward(weighted)
+    second[0, p:, :p], second[0, :p, p:] = sums[:, 1:], sums[:, 1:].T
+    second[0, p:, p:] = weighted @ deviations
+    return Moments(
+        origin, gram[:1, :1].copy(), np.concatenate([gram[0, 1:], sums[:, 0]])[None], second
+    )
 
 
 def _membership(labels: Labels, n_classes: int) -> Any:

@@ -235,12 +235,29 @@ def test_standardising_a_gaussian_prior_is_scaling_the_columns():
 
 @pytest.mark.parametrize("prior", ["laplace", "elastic_net", "group_lasso"])
 @pytest.mark.parametrize("container", [np.array, sparse.csr_array])
-def test_a_long_table_gives_the_fit_of_its_weighted_rows(prior, container):
-    """Long tables are solved from their scatter, and short ones from their rows."""
+@pytest.mark.parametrize("intercept", [True, False])
+def test_the_scatter_gives_the_fit_of_the_weighted_rows(prior, container, intercept, monkeypatch):
     X, Y = line(400, 6, 2)
     X[:, 0], X[:, 1], X[:, 2] = X[:, 0] + 1e5, 3.0, X[:, 3] - X[:, 4]
-    options = {"alpha": 300.0, "standardize": True, "tol": 1e-14}
-    short = MAPLinearRegression(prior, **options).fit(X, Y, np.full(400, 60))
+    options = {"alpha": 300.0, "standardize": True, "fit_intercept": intercept, "tol": 1e-14}
     long = MAPLinearRegression(prior, **options).fit(container(X.repeat(60, 0)), Y.repeat(60, 0))
+    monkeypatch.setattr(regression, "_NARROW", 0)
+    short = MAPLinearRegression(prior, **options).fit(X, Y, np.full(400, 60))
     assert_allclose(long.objective_, short.objective_, rtol=1e-9)
     assert_allclose(long.predict(X), short.predict(X), atol=1e-6)
+    assert_allclose(long.noise_variance_, short.noise_variance_, rtol=1e-6)
+
+
+@pytest.mark.parametrize("noise", [1, 1e-2, 1e-4, 1e-7])
+@pytest.mark.parametrize("apart", [1, 1e-3, 1e-6])
+def test_a_lasso_keeps_its_digits_near_an_exact_fit(noise, apart):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 1)) + apart * rng.normal(size=(300, 8))
+    y = (X[:, 0] - X[:, 1]) / apart + X[:, 2] + noise * rng.normal(size=300)
+    alpha = noise * apart
+    model = MAPLinearRegression("laplace", alpha=alpha).fit(X, y)
+    residuals = y - model.predict(X)
+    stated = residuals @ residuals / 2 + alpha * np.abs(model.coef_).sum()
+    assert_allclose(model.objective_, stated, rtol=1e-7)
+    used = 1 + np.count_nonzero(model.coef_)
+    assert_allclose(model.noise_variance_, residuals @ residuals / (300 - used), rtol=1e-2)
