@@ -25,7 +25,7 @@ class Cholesky:
         diagonal = np.where(diagonal > 0, diagonal, 1.0)
         for ridge in _RIDGES:
             work = matrix.copy()
-            work.flat[:: len(work) + 1] = diagonal * (1 + ridge)
+            work.ravel()[:: len(work) + 1] = diagonal * (1 + ridge)
             self.lower, failed = dpotrf(work.T, lower=True, clean=False, overwrite_a=True)
             if not failed:
                 return

@@ -16,6 +16,9 @@ from .losses import Softmax
 from .problem import Point, Problem
 
 _SLOW_STEP = 10  # products
+_SLOW_SWEEPS = 15
+_DECIDING = 1e-4  # the accuracy of sweeps whose gain may decide convergence
+_BLOCK_LIFE = 4  # steps. An old block of the Hessian slows a sweep, but does not move its goal
 
 
 class DenseModel:
@@ -41,8 +44,8 @@ class DenseModel:
         penalty, hessian = self.problem.penalty, self.hessian
         if np.ndim(point.prior_curvature):
             hessian = hessian.copy()
-            hessian.flat[:: len(hessian) + 1] += np.broadcast_to(
-                point.prior_curvature, point.theta.shape
+            hessian.ravel()[:: len(hessian) + 1] += (
+                point.prior_curvature + np.zeros(point.theta.shape)
             ).ravel()
         if penalty.is_sparse:
             limits = 100 * target, 1e-15 * point.value, self.accuracy
@@ -64,10 +67,10 @@ class DenseModel:
 
 
 class RowModel:
-    """The exact Hessian of one output through a copy of the columns, for group descent.
+    """The exact Hessian of one output through a copy of the columns, for coordinate descent.
 
-    Where weights far outnumber rows this is smaller than the matrix, and needs fewer passes
-    than products do.
+    Where weights are many beside the rows this is cheaper than the matrix, and needs fewer
+    passes than products do.
     """
 
     exact = True
@@ -76,15 +79,16 @@ class RowModel:
     @staticmethod
     def suits(problem: Problem) -> bool:
         design, penalty = problem.design, problem.penalty
-        if problem.shape[0] > 1 or not design.dense or not penalty.has_norms:
+        if problem.shape[0] > 1 or not design.dense or not penalty.is_sparse:
             return False
         small = design.nbytes <= COPY_BYTES and np.bincount(penalty.group).max() <= 64
-        if not small or design.size <= 1.5 * design.n_rows:
+        if not small or design.size <= (1.5 if penalty.has_norms else 0.25) * design.n_rows:
             return False
         scales = np.append(design.column_scales(), problem.labels.weights.mean())
         return bool(((scales == 0) | ((scales > 1e-6) & (scales < 1e6))).all())  # for float32
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, *, shuffled: bool) -> None:
+        """Sweeps in one order crawl if the columns share a factor, and `shuffled` ones do not."""
         self.problem, design = problem, problem.design
         self.order, self.starts = problem.penalty.members
         columns = np.ones((design.size, design.n_rows), np.float32)
@@ -92,9 +96,14 @@ class RowModel:
         centred *= design.factor[1:]
         columns[0], columns[1:] = design.factor[0], centred.T
         self.columns = columns if (np.diff(self.order) > 0).all() else columns[self.order]
+        self.age, self.slow, self.failed = 0, False, False
+        self.turns = np.arange(len(self.starts) - 1)[None]
+        if shuffled:
+            self.turns = np.random.default_rng(0).permuted(self.turns.repeat(8, axis=0), axis=1)
         self.blocks = np.empty((design.size, np.diff(self.starts).max()))
 
     def step(self, point: Point, target: float) -> tuple[Array, bool]:
+        """A `target` of 0 asks for a rough step along a path, where the curvature hardly moves."""
         problem, order, theta = self.problem, self.order, point.theta
         loss, penalty, x = problem.loss, problem.penalty, theta[0, order]
         eta = (x[None].astype(np.float32) @ self.columns).astype(np.float64)
@@ -108,14 +117,20 @@ class RowModel:
         extra = np.zeros_like(theta) + point.prior_curvature
         if problem.intercept_penalty is not None:
             extra[0, 0] += problem.intercept_penalty(theta[:, 0])[2][0, 0]
-        n_sweeps = row_sweeps(
-            self.columns, curvature, extra[0, order], point.gradient[0, order], x,
-            penalty.l1[order], self.starts, penalty.norm_weight, self.blocks,
-            by_row, np.empty((4, width)), x.copy(), members, self.accuracy, 100,
-        )  # fmt: skip
-        step = np.empty_like(theta)
-        step[0, order] = x
-        return step - theta, n_sweeps > 0
+        origin, step = x.copy(), np.empty_like(theta)
+        terms = extra[0, order], point.gradient[0, order], x, penalty.l1[order], self.starts
+        for accuracy, limit in (self.accuracy, 100), (_DECIDING, 1000):
+            n_sweeps = row_sweeps(
+                self.columns, curvature, *terms, penalty.norm_weight, self.blocks, by_row,
+                np.empty((4, width)), origin, members, accuracy, limit,
+                bool(target) or self.age % _BLOCK_LIFE == 0, self.turns,
+            )  # fmt: skip
+            self.age, self.slow = self.age + 1, not 0 < n_sweeps <= _SLOW_SWEEPS
+            step[0, order] = x - origin
+            if not target or not n_sweeps or problem.descent(point, step) > 100 * target:
+                break
+        self.failed = not (n_sweeps and np.isfinite(x).all())
+        return np.nan_to_num(step, posinf=0, neginf=0) if self.failed else step, not self.failed
 
 
 def _block_stride(problem: Problem, passes: float) -> int:
@@ -277,3 +292,6 @@ class ProductModel:
             x, slope = new, new_slope
             stiffness = max(0.8 * stiffness, needed)
         return x - theta, False
+
+
+Model = DenseModel | RowModel | ProductModel

@@ -255,22 +255,25 @@ def row_sweeps(
     members: Array,
     accuracy: float,
     n_sweeps: int,
+    afresh: bool,
+    turns: Array,
 ) -> int:
     """As `_sweeps` for the Hessian ``(columns * curvature) @ columns.T + diag(extra)``.
 
     Only each group's own block is formed, so a sweep reads `columns` once. Groups are contiguous.
     Arrays over rows are float32, which is enough for curvature; the gradient is exact.
+    Blocks are kept unless `afresh`. Sweeps visit the groups in each of the orders `turns`.
     Returns the number of sweeps it took until one added the share `accuracy`, or 0.
     """
     n = columns.shape[1]
     moved, scaled = by_row[0], by_row[1]  # the first is curvature * (x - origin) @ columns
     slope, pull, w, image = work[0], work[1], work[2], work[3]
-    for g in range(len(norm_weight)):
+    for g in range(len(norm_weight) if afresh else 0):
         blocks[starts[g], 0] = -1.0  # not formed yet
     total = 0.0
     for sweep in range(n_sweeps):
         gain = 0.0
-        for g in range(len(norm_weight)):
+        for g in turns[sweep % len(turns)]:
             first, size = starts[g], starts[g + 1] - starts[g]
             block, excess, in_use = blocks[first : first + size], 0.0, False
             for a in range(size):
@@ -304,6 +307,17 @@ def row_sweeps(
                         for b in range(size):
                             target -= block[a, b] * w[b]
                         w[a] = _soft(target, l1[first + a]) / block[a, a]
+            # Going past the minimum is safe while no weight meets its kink.
+            smooth = sweep > 0 and in_use
+            inner = 0.0
+            for a in range(size):
+                beyond = w[a] + (_OVERSHOOT - 1.0) * (w[a] - x[first + a])
+                smooth &= l1[first + a] == 0.0 or (
+                    beyond * w[a] > 0.0 and w[a] * x[first + a] > 0.0
+                )
+                inner += beyond * w[a]
+            for a in range(size if smooth and inner > 0.0 else 0):
+                w[a] += (_OVERSHOOT - 1.0) * (w[a] - x[first + a])
             for a in range(size):
                 change, column = w[a] - x[first + a], columns[first + a]
                 if change != 0.0:

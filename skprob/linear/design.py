@@ -9,14 +9,14 @@ import numpy as np
 from scipy import sparse
 
 from .._core.blocks import add, map_blocks, split_rows
-from .._core.jit import kernel
-from .._core.moments import Moments
+from .._core.moments import Moments, column_moments
 from .._core.products import DenseBlock, SparseBlock, as_block
 from .._core.schema import Schema
 from .._core.shards import Sharded
 from .._core.table import COPY_BYTES, Table
 from .._core.typing import Array
 from .algebra import MAX_DENSE
+from .gather import take_columns
 from .layout import Layout
 
 T = TypeVar("T")
@@ -52,25 +52,7 @@ class Expanded:
             matrix = matrix - origin[layout.numeric]
         if table.codes.shape[1]:
             matrix = layout.expand(matrix, table.codes, table.schema, dense=self.dense)
-        return matrix if self.columns is None else _columns(matrix, self.columns)
-
-
-def _columns(matrix: Any, columns: Array) -> Any:
-    if not isinstance(matrix, np.ndarray):
-        return matrix[:, columns]
-    if not matrix.flags.c_contiguous:
-        return matrix[:, columns]
-    out = np.empty((len(matrix), len(columns)), matrix.dtype)
-    blocks = split_rows(len(matrix), 8 * len(columns))
-    map_blocks(lambda rows: _gather(matrix[rows], columns.view(np.uintp), out[rows]), blocks)
-    return out
-
-
-@kernel
-def _gather(matrix: Array, columns: Array, out: Array) -> None:
-    for i in range(out.shape[0]):
-        for j in range(out.shape[1]):
-            out[i, j] = matrix[i, columns[j]]
+        return matrix if self.columns is None else take_columns(matrix, self.columns)
 
 
 @dataclass
@@ -148,6 +130,15 @@ class Design:
         heaviest = int(weights.argmax())
         origin = self.source[heaviest : heaviest + 1]
         origin = (origin if self.dense else origin.toarray())[0].astype(np.float64)
+
+        def down(columns: slice) -> list[Moments]:
+            return [column_moments(self.source[:, columns], weights, origin[columns])]
+
+        short = isinstance(self.source, np.ndarray) and self.n_rows < self.size
+        if short and np.isfortran(self.source):  # whole columns are quicker to read
+            parts = map_blocks(down, split_rows(len(origin), self.n_rows))
+            sums = (np.hstack(v) for v in zip(*((part.first, part.second) for part in parts)))
+            return Moments(origin[None], parts[0].weight, *sums)
 
         def measure(rows: slice, block: Block) -> Moments:
             with np.errstate(invalid="ignore", over="ignore"):
@@ -240,7 +231,7 @@ class Design:
             columns = columns if previous is None else previous[columns]
             design.source = replace(self.source, columns=columns)
             return design.held(self.spare_bytes)
-        design.source = matrix = _columns(self.source, columns)
+        design.source = matrix = take_columns(self.source, columns)
         if self.dense:
             matrix.flags.writeable = False
         else:

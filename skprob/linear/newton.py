@@ -12,7 +12,7 @@ import numpy as np
 from .._core import progress
 from .._core.typing import Array
 from .algebra import MAX_DENSE
-from .curvature import DenseModel, ProductModel
+from .curvature import DenseModel, Model, ProductModel, RowModel
 from .damping import Damping
 from .problem import Point, Problem
 
@@ -25,7 +25,7 @@ class Result:
     point: Point
     n_iter: int
     converged: bool
-    model: DenseModel | ProductModel | None
+    model: Model | None
 
 
 class _Models:
@@ -41,14 +41,18 @@ class _Models:
             self.budget = np.inf
         elif self.small or self.budget < 45:
             self.budget = 0
-        self.current: DenseModel | ProductModel | None = None
+        self.current: Model | None = None
         self.previous: ProductModel | None = None
+        by_rows = problem.penalty.has_norms and not self.small and RowModel.suits(problem)
+        self.rows = RowModel(problem, shuffled=True) if by_rows else None
         if inherited is not None:
             self.current = DenseModel(problem, inherited, exact=False)
 
-    def at(self, point: Point) -> DenseModel | ProductModel:
+    def at(self, point: Point) -> Model:
         if self.current is None:
-            if self.budget > 0:
+            if self.rows is not None and not self.rows.failed:
+                self.current = self.rows
+            elif self.budget > 0:
                 limit = int(min(self.budget + 10, _MAX_PRODUCTS))
                 self.current = ProductModel(self.problem, point, limit, self.previous)
             else:
@@ -72,7 +76,7 @@ class _Models:
             self.budget -= self.current.n_products
             self.previous = self.current
             self.previous.states.clear()
-        elif self.current is not None:
+        elif isinstance(self.current, DenseModel):
             self.budget = 0
         self.current = None
 

@@ -16,7 +16,7 @@ from .._core.checks import check_count, check_number
 from .._core.table import COPY_BYTES
 from .._core.typing import Array
 from .algebra import MAX_DENSE
-from .curvature import DenseModel, ProductModel, RowModel
+from .curvature import DenseModel, Model, ProductModel, RowModel
 from .design import Block
 from .newton import first_point, minimize, search
 from .penalty import Penalty
@@ -141,6 +141,7 @@ class _Corrector:
         self.tol, self.max_iter = max(tol, 1e-14), max_iter
         self.failure: Solution | None = None
         self.rate = _WORST_RATE  # the share of the gap that a step is expected to leave
+        self.crawls = False  # whether plain sweeps over the rows have proved slow
         self.bind(problem)
 
     def bind(self, problem: Problem) -> None:
@@ -173,9 +174,11 @@ class _Corrector:
             self.failure = Solution(theta, result.point.value, n_steps, False, np.empty(0, np.intp))
         return theta
 
-    def _model(self, problem: Problem, point: Point) -> DenseModel | ProductModel | RowModel:
-        if self.by_rows:
-            self.rows = self.rows or RowModel(problem)
+    def _model(self, problem: Problem, point: Point, slowed: bool) -> Model:
+        if self.rows and not self.crawls and (self.rows.slow or slowed):
+            self.crawls, self.rows = True, None
+        if self.by_rows and (problem.penalty.has_norms or not (self.crawls and self.dense)):
+            self.rows = self.rows or RowModel(problem, shuffled=self.crawls)
             self.rows.problem = problem
             return self.rows
         if not self.dense:
@@ -202,7 +205,7 @@ class _Corrector:
         # An outlier's curvature can hide a gap, unless the Hessian is new and the gap tiny.
         wary = problem.design.has_outliers
         for n_steps in range(1, limit + 1):
-            model = self._model(problem, point)
+            model = self._model(problem, point, n_steps > 3)
             step, accurate = model.step(point, 0.0)
             descent = problem.descent(point, step)
             gap, target = descent / 2, self.tol * point.value

@@ -230,3 +230,28 @@ def test_bad_parameters_leave_the_model_as_it_was(parameters, message):
         model.set_params(**parameters).fit(*make_data(50, 4, 3))
     assert model.coef_ is before
     assert model.n_features_in_ == 3
+
+
+@pytest.mark.parametrize("size", [1, 5])
+@pytest.mark.parametrize("shared", [0, 2])
+def test_wide_columns_that_share_a_factor(size, shared):
+    """Sweeps in a fixed order crawl on these. Optimality shows whether they stop short."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(150, 1500))
+    y = X[:, :40:4].sum(axis=1) + rng.logistic(size=150) > 0
+    X += shared * rng.normal(size=(150, 1))
+    prior = GroupLassoPrior(np.arange(1500) // size) if size > 1 else "laplace"
+    alphas, coefs, intercepts = logistic_path(X, y, prior, alphas=40)
+
+    def objective(alpha, coef, intercept):
+        norms = np.linalg.norm(coef.reshape(-1, size), axis=1)
+        losses = np.logaddexp(0, np.where(y, -1, 1) * (X @ coef[0] + intercept))
+        return losses.sum() + alpha * np.sqrt(size) * norms.sum()
+
+    for at in 15, 39:
+        best = MAPLogisticRegression(prior, alpha=alphas[at], tol=1e-13).fit(X, y)
+        slopes = ((best.predict_proba(X)[:, 1] - y) @ X).reshape(-1, size)
+        pulls = np.linalg.norm(slopes, axis=1) / (alphas[at] * np.sqrt(size))
+        assert pulls.max() < 1 + 1e-5
+        assert_allclose(pulls[best.coef_.reshape(-1, size).any(axis=1)], 1, atol=1e-5)
+        assert objective(alphas[at], coefs[at], intercepts[at]) < best.objective_ * (1 + 1e-7)
