@@ -1,6 +1,7 @@
 """Information-theoretic co-clustering of a table of counts."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,14 +12,19 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._core import progress
 from .._core.base import Estimator, atomic_fit
+from .._core.blocks import map_blocks
 from .._core.checks import check_count, check_generator
 from .._core.interrupts import waited_for
 from .._core.limits import check_components, check_parameters
+from .._core.odds import best
 from .._core.partitions import partitions
-from .._core.table import Table
-from .._core.targets import positive_rows, read_weights
+from .._core.table import COPY_BYTES, Table
+from .._core.targets import read_weights
 from .._core.typing import Array
 from ..distributions.sums import Counts
+
+_SAMPLE_ROWS = 1 << 16  # for the starts
+_FEW = 32  # clusters, up to which their dense indicators are quicker than sparse ones
 
 
 class CoClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -94,34 +100,29 @@ class CoClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
             )
         table = self._fit_table(data, None, None, numeric=np.ones(data.n_columns, dtype=bool))
         check_parameters(K, table.schema)
-        all_rows = sparse.csr_array(_counts(table))
-        keep, weights = positive_rows(read_weights(sample_weight, data.n_rows))
-        counts = all_rows if keep is None else all_rows[keep]
-        if not counts.sum():
-            raise ValueError("X has no counts: every cell is 0.")
-        joint = sparse.csr_array(
-            sparse.diags_array(weights / (counts.sum(axis=1) @ weights)) @ counts
-        )
-        starts = _starts(counts, weights, K, L, n_init, check_generator(self.random_state))
-        by_column = joint.T.tocsr()
-        runs = [_ascend(joint, by_column, *start, K, L, max_iter) for start in starts]
-        best = max(runs, key=lambda run: round(run.history[-1], 10))
+        weights = read_weights(sample_weight, data.n_rows)
+        rows = _Rows(table, weights, max(K, L))
+        starts = _starts(rows, K, L, n_init, check_generator(self.random_state))
+        runs = [_ascend(rows, *start, max_iter) for start in starts]
+        winner = max(runs, key=lambda run: round(run.history[-1], 10))
 
         # Number the clusters by their contents, so that labels agree across seeds.
         first = np.full(L, data.n_columns)
-        np.minimum.at(first, best.columns, np.arange(data.n_columns))
+        np.minimum.at(first, winner.columns, np.arange(data.n_columns))
         order = np.argsort(first, kind="stable")
-        self.column_labels_ = np.argsort(order)[best.columns]
-        pooled = best.table[:, order]
+        self.column_labels_ = np.argsort(order)[winner.columns]
+        pooled = winner.table[:, order]
         pooled = pooled[
             np.lexsort(-(pooled / (pooled.sum(axis=1, keepdims=True) + 1e-300)).T[::-1])
         ]
-        self.row_labels_ = _nearest(_pool(all_rows, self.column_labels_, L), pooled)
-        self.objective_history_ = np.array(best.history)
-        self.mutual_information_ = best.history[-1]
-        self.n_iter_, self.converged_ = len(best.history), best.converged
+        self.row_labels_ = table.per_row(
+            lambda part: _nearest(_pool(_counts(part), self.column_labels_, L), pooled), 2 * (K + L)
+        )
+        self.objective_history_ = np.array(winner.history)
+        self.mutual_information_ = winner.history[-1]
+        self.n_iter_, self.converged_ = len(winner.history), winner.converged
         self._n_features_out = L
-        if not best.converged:
+        if not winner.converged:
             message = (
                 f"Co-clustering did not converge in max_iter={max_iter} steps. Raise max_iter."
             )
@@ -130,7 +131,8 @@ class CoClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
 
     def transform(self, X: Any) -> Array:
         """Each row's total count in each column cluster, as a dense array."""
-        return _pool(_counts(self._table(X)), self.column_labels_, self._n_features_out)
+        table, L = self._table(X), self._n_features_out
+        return table.per_row(lambda part: _pool(_counts(part), self.column_labels_, L).T, L)
 
 
 class _Run(NamedTuple):
@@ -151,10 +153,45 @@ def _counts(table: Table) -> Any:
     return data.matrix
 
 
-def _pool(matrix: Any, labels: Array, n_clusters: int) -> Array:
+class _Rows:
+    """The counts, a block at a time. Weights are scaled so that the weighted counts sum to 1."""
+
+    def __init__(self, table: Table, weights: Array, n_clusters: int) -> None:
+        self.table, self.weights = table, weights
+        self.kept: dict[int, Any] = {}
+        self.blocks = table.blocks(4 * n_clusters, n_clusters * table.schema.n_columns)
+        self.total = self.sum(lambda counts, weights: weights @ counts).sum()
+        if not self.total:
+            raise ValueError("X has no counts: every cell is 0.")
+        self.weights = weights / self.total
+
+    def sum(self, function: Callable[[Any, Array], Array]) -> Array:
+        """Of ``function(counts, weights)`` over the blocks."""
+        keep = 8 * len(self.table) * self.table.width <= COPY_BYTES
+
+        def apply(rows: slice) -> Array:
+            if (counts := self.kept.get(rows.start)) is None:
+                counts = _counts(self.table[rows])
+                if keep:
+                    self.kept[rows.start] = counts
+            return function(counts, self.weights[rows])
+
+        return map_blocks(apply, self.blocks)
+
+
+def _indicators(labels: Array, n_clusters: int, weights: Array) -> Any:
+    """Each item's weight in its own cluster, of shape (items, clusters)."""
+    if n_clusters <= _FEW:
+        return (weights * (labels == np.arange(n_clusters)[:, None])).T
+    return sparse.csr_array(
+        (weights, labels, np.arange(len(labels) + 1)), (len(labels), n_clusters)
+    )
+
+
+def _pool(matrix: Any, labels: Array, n_clusters: int, weights: Array | None = None) -> Array:
     """Add up the columns that share a label."""
-    n = len(labels)
-    pooled = matrix @ sparse.csr_array((np.ones(n), labels, np.arange(n + 1)), (n, n_clusters))
+    weights = np.ones(len(labels)) if weights is None else weights
+    pooled = matrix @ _indicators(labels, n_clusters, weights)
     return pooled if isinstance(pooled, np.ndarray) else pooled.toarray()
 
 
@@ -162,25 +199,26 @@ def _nearest(profiles: Array, table: Array, blur: float = 0.0) -> Array:
     """The row of `table` that is nearest to each profile in Kullback-Leibler divergence."""
     totals = table.sum(axis=1, keepdims=True)
     conditional = (1 - blur) * table / (totals + 1e-300) + blur * table.sum(axis=0)
-    shares = profiles / (profiles.sum(axis=1, keepdims=True) + 1e-300)
-    logs = np.log(conditional + 1e-300).T
-    scores = waited_for(0.05 * shares.size * len(table), np.matmul, shares, logs)
-    return (scores >= scores.max(axis=1, keepdims=True) - 1e-10).argmax(axis=1)
+    logs = np.log(conditional + 1e-300)
+    scores = waited_for(0.05 * profiles.size * len(table), np.matmul, logs, profiles.T)
+    margins = 1e-10 * (profiles @ np.ones(profiles.shape[1]))  # so that ties go the same way
+    return best((scores >= scores.max(axis=0) - margins) * 1.0)
 
 
 @progress.task("start")
-def _ascend(
-    joint: Any, by_column: Any, rows: Array, columns: Array, K: int, L: int, max_iter: int
-) -> _Run:
+def _ascend(rows: _Rows, table: Array, columns: Array, max_iter: int) -> _Run:
     """Move rows, then columns, to their nearest clusters; neither loses information."""
     history: list[float] = []
+    K, L = table.shape
     # An empty cell bars all moves into it, so the first steps blur the table.
     blurs = [0.5, 0.25, 0.1, 0.03]
+
+    def by_row_cluster(counts: Any, weights: Array) -> Array:
+        return _pool(counts.T, _nearest(_pool(counts, columns, L), table, blur), K, weights)
+
     while len(history) < max_iter:
         blur = blurs.pop(0) if blurs else 0.0
-        profiles = _pool(joint, columns, L)
-        rows = _nearest(profiles, _pool(profiles.T, rows, K).T, blur)
-        profiles = _pool(by_column, rows, K)
+        profiles = rows.sum(by_row_cluster)
         previous, columns = columns, _nearest(profiles, _pool(profiles.T, columns, L).T, blur)
         table = _pool(profiles.T, columns, L)
         if not blur:
@@ -200,15 +238,21 @@ def _ascend(
 
 
 def _starts(
-    counts: Any, weights: Array, K: int, L: int, n_init: int, rng: np.random.Generator
+    rows: _Rows, K: int, L: int, n_init: int, rng: np.random.Generator
 ) -> list[tuple[Array, Array]]:
-    """Row and column labels from k-means on the table's leading singular vectors."""
-    lengths, masses = counts.sum(axis=1), weights @ counts
-    scaled = counts @ sparse.diags_array((masses + 1e-300) ** -0.5)
-    inverse = 1 / np.where(lengths > 0, lengths, 1)[:, None]
+    """Tables and column labels, from k-means on the leading singular vectors of some rows."""
+    chosen = np.flatnonzero(rows.weights)
+    size = int(min(_SAMPLE_ROWS, max(COPY_BYTES / 16 / max(rows.table.width, 1), 100 * K, 4096)))
+    if len(chosen) > size:
+        chosen = np.sort(rng.choice(chosen, size, replace=False))
+    counts = _counts(rows.table if len(chosen) == len(rows.table) else rows.table[chosen])
+    weights, lengths = rows.weights[chosen] * rows.total, counts.sum(axis=1)
+    masses = weights @ counts
+    scales = np.divide(1, np.sqrt(masses), out=np.zeros(len(masses)), where=masses > 0)[:, None]
+    pulls = (weights / np.where(lengths > 0, lengths, 1))[:, None]
     basis = rng.normal(size=(counts.shape[1], min(max(K, L), 30) + 1))
     for _ in range(8):
-        image = scaled.T @ (weights[:, None] * inverse * (scaled @ basis))
+        image = scales * (counts.T @ (pulls * (counts @ (scales * basis))))
         vectors, values, _ = np.linalg.svd(image, full_matrices=False)
         basis = vectors * (values > 1e-9)
     basis *= values
@@ -221,4 +265,8 @@ def _starts(
         found = partitions(points[order].T, weights[order], n_clusters, 2 * n_init, rng)
         return found[::2, np.argsort(order)]
 
-    return list(zip(labels(scaled @ basis, weights * lengths, K), labels(basis, masses, L)))
+    pairs = zip(labels(counts @ (scales * basis), weights * lengths, K), labels(basis, masses, L))
+    shares = weights / (masses.sum() + 1e-300)
+    return [
+        (_pool(_pool(counts.T, own, K, shares).T, columns, L), columns) for own, columns in pairs
+    ]

@@ -1,6 +1,7 @@
 """The default start: race many partitions, then repair the winner by splitting and merging."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import islice
 from typing import Literal, NamedTuple
 
@@ -67,21 +68,22 @@ def find_starts(
 
     if effort == "guess":
         return [Candidate(guess(1), -np.inf, False)]
+    judge = _Judge(model, begin)
     worth_a_look = n_starts >= _QUORUM and model.interchangeable and not family.searches
     if (
         effort == "enough"
         and worth_a_look
-        and (evident := _evident(model, points, guess(_PROBES, careful=True)))
+        and (evident := _evident(judge, points, guess(_PROBES, careful=True)))
     ):
         return [evident]
-    found = _race(model, guess(n_starts), n_starts)
+    found = _race(judge, guess(n_starts), n_starts)
     n_repairs = min(max(n_starts // 4, 4), n_starts)
     for _ in range(K if K > 2 and len(points) and not found[0].agreed else 0):
         best = found[0]
         posterior = model.posterior(best.parameters)
         variants = split_and_merge(points, model.weights, posterior, n_repairs)
         repaired = _race(
-            model, begin(variants), len(variants), -np.inf if best.collapsed else best.objective
+            judge, begin(variants), len(variants), -np.inf if best.collapsed else best.objective
         )
         found = sorted(found + repaired, key=_rank)
         margin = _BETTER * max(model.total_weight / len(model.table), 1)
@@ -89,7 +91,7 @@ def find_starts(
             break
     if family.searches:  # with the outer labels settled, a full inner search is affordable
         posterior = model.posterior(found[0].parameters)
-        found += _race(model, begin(posterior[None] * (posterior > 0.05)), 1)
+        found += _race(judge, begin(posterior[None] * (posterior > 0.05)), 1)
     return sorted(found, key=_rank)
 
 
@@ -104,25 +106,39 @@ def _repeats(weights: Array, gaps: Array) -> Array:
     return np.tril(alike & (np.abs(gaps - gaps[:, None]) < _ALIKE), -1).any(axis=1)
 
 
-def _judge(model: Mixing, parameters: Parameters) -> tuple[Parameters, Array, Array, Array]:
-    """One adaptive step on: the parameters, objectives, collapses, and nats per row behind."""
-    objective, parameters = model.step(parameters, adapt=True)
-    progress.step()
-    flags = model.family.collapsed(parameters, avoidable=True)
-    # Rounding keeps the order of equally good starts the same in any units.
-    gaps = np.round((objective.max() - objective) / model.total_weight, 9)
-    return parameters, objective, flags.reshape(len(objective), -1).any(axis=1), gaps
+@dataclass
+class _Judge:
+    model: Mixing
+    begin: Callable[[Array], Parameters]
+    futile: float = -np.inf  # the objective up to which a start is no better than a collapsed one
+
+    def __call__(self, parameters: Parameters) -> tuple[Parameters, Array, Array, Array]:
+        """One adaptive step on: the parameters, objectives, collapses, and nats per row behind."""
+        model, K = self.model, self.model.family.n_components
+        objective, parameters = model.step(parameters, adapt=True)
+        progress.step()
+        flags = model.family.collapsed(parameters, avoidable=True).reshape(len(objective), K, -1)
+        if self.futile == -np.inf and flags.all(axis=1).any():
+            # A column's few values mark out groups. To pass them over, a start must at least have
+            # a better BIC than one component has.
+            alike = self.begin(np.full((1, K, len(model.table)), 1 / K))
+            price = model.n_parameters(alike) * (1 - 1 / K) * np.log(model.total_weight) / 2
+            self.futile = model.step(alike)[0][0] + price
+        # Rounding keeps the order of equally good starts the same in any units.
+        gaps = np.round((objective.max() - objective) / model.total_weight, 9)
+        return parameters, objective, flags.any(axis=(1, 2)) | (objective < self.futile), gaps
 
 
-def _evident(model: Mixing, points: Array, parameters: Parameters) -> Candidate | None:
+def _evident(judge: _Judge, points: Array, parameters: Parameters) -> Candidate | None:
     """The best of a few careful starts, if the clusters are too plain to need a search.
 
     They are if the starts agree, rows are sure of their component, and no component has a
     shape that suggests a better use for another.
     """
+    model = judge.model
     for _ in range(_PROBE_STEPS):
         parameters = model.step(parameters)[1]
-    parameters, objective, collapsed, gaps = _judge(model, parameters)
+    parameters, objective, collapsed, gaps = judge(parameters)
     if collapsed.any() or gaps.max() > 2 * _ALIKE:
         return None
     first = gaps.argmin()
@@ -135,10 +151,10 @@ def _evident(model: Mixing, points: Array, parameters: Parameters) -> Candidate 
 
 
 def _race(
-    model: Mixing, parameters: Parameters, n_starts: int, bar: float = -np.inf
+    judge: _Judge, parameters: Parameters, n_starts: int, bar: float = -np.inf
 ) -> list[Candidate]:
     """`bar` is an objective that has been reached already."""
-    K = model.family.n_components
+    model, K = judge.model, judge.model.family.n_components
     order = np.arange(n_starts)
 
     def decided(objective: Array, remaining: Array) -> bool:
@@ -149,7 +165,7 @@ def _race(
         for state in islice(ascend(model, parameters), n_steps):
             if decided(state.objective, state.remaining):
                 break
-        parameters, objective, collapsed, gaps = _judge(model, state.parameters)
+        parameters, objective, collapsed, gaps = judge(state.parameters)
         bar = objective.max(initial=bar, where=~collapsed & (state.remaining < _SETTLED))
         order = np.lexsort([gaps, collapsed])
         agreed = np.count_nonzero((gaps < 1e-7) & ~collapsed) >= max(0.6 * n_starts, _QUORUM)

@@ -66,7 +66,7 @@ class Folds:
             if not present.all():
                 codes = (np.cumsum(present) - 1).astype(np.uint32)[codes]
                 model.intercept_prior = _among(model.intercept_prior, present)
-            table = self.table[rows]
+            table = self.table.view(rows)
             layout = Layout.learn(table, weights)
             problem = model._problem(table, layout, Labels(codes, weights), n_present, 1.0)
             with progress.silence():  # a whole fold is one step
@@ -110,7 +110,7 @@ class Folds:
             odds = np.exp(np.clip(scores, -50, 50, out=scores), out=scores).sum(axis=0)
             return -np.minimum(np.log(odds), _MAX_LOSS) @ weights[part]
 
-        design = Design.raw(self.table[rows], self.model._layout)
+        design = Design.raw(self.table.view(rows), self.model._layout)
         return design.map(total, 3 * len(coef)) / weights.sum()
 
 

@@ -232,7 +232,7 @@ class MAPLogisticRegressionCV(LogisticModel):
             splitter = StratifiedGroupKFold(5 if self.cv is None else self.cv)
         else:
             splitter = check_cv(self.cv, y, classifier=True)
-        position = np.full(data.n_rows, -1)
+        position = np.full(data.n_rows, -1, np.int32 if data.n_rows < 2**31 else np.int64)
         position[rows] = np.arange(len(rows))
         splits = []
         for train, test in splitter.split(take_rows(data, slice(None)), y, groups):

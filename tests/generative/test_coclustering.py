@@ -57,3 +57,23 @@ def test_information_never_falls():
 def test_bad_cells_are_named(cell, message):
     with pytest.raises(ValueError, match=f"{message}.*column 'v'"):
         CoClustering().fit(pd.DataFrame({"u": [1, 2], "v": [cell, cell]}))
+
+
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+def test_a_long_sorted_table_is_started_from_a_sample(container):
+    X, rows, columns = blocks(0, 90_000, 40)
+    order = np.argsort(rows)
+    model = CoClustering(3, 4, random_state=0).fit(container(X[order]))
+    assert_array_equal(model.column_labels_, columns)
+    assert adjusted_rand_score(rows[order], model.row_labels_) > 0.999
+    found = information(X[order], model.row_labels_, columns)
+    assert model.mutual_information_ == pytest.approx(found)
+
+
+def test_many_clusters():
+    X = np.random.default_rng(0).poisson(0.3, (400, 200))
+    model = CoClustering(40, 35, random_state=0).fit(sparse.csr_array(X))
+    pooled = np.eye(40, dtype=int)[model.row_labels_].T @ model.transform(X)
+    assert model.mutual_information_ == pytest.approx(
+        mutual_info_score(None, None, contingency=pooled)
+    )
