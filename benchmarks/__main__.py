@@ -20,6 +20,8 @@ def main(prefixes):
     warnings.simplefilter("ignore")
     packages = ("skprob", "scikit-learn", "skglm", "numpy", "numba")
     print(", ".join(f"{name} {version(name)}" for name in packages), f"on {os.cpu_count()} cores")
+    if prefixes == ("",):
+        import_module("benchmarks.figures").clear()
     for name, run in import_module("benchmarks.measure").SECTIONS.items():
         if name.startswith(prefixes):
             print(f"\n{name}", flush=True)

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import product
+from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,16 +95,19 @@ def ridge_peer(kind, ours, X, y):
 
 
 def mixture_peer(ours, X, y):
-    """From 100,000 rows, scikit-learn's default. Below, as many starts as match our likelihood."""
+    """From 100,000 rows, scikit-learn's default. Below, as many starts as match our likelihood.
+
+    A peer that takes twice our time and still falls short is left there, which flatters it.
+    """
     peer = partial(mixture.GaussianMixture, ours.n_components, covariance_type=ours.covariance_type)
     if len(X) >= 100_000:
         return peer(random_state=0)
-    best = clone(ours).fit(X).score(X)
-    for n_init in 1, 3, 10, 30:
-        for tol in 1e-3, 1e-4, 1e-5, 1e-6:
-            model = peer(n_init=n_init, tol=tol, max_iter=1000, random_state=0)
-            if model.fit(X).score(X) >= best - 1e-6 * abs(best):
-                return model
+    ours = clone(ours)
+    patience, best = max(2 * quickly(partial(ours.fit, X)), 0.2), ours.score(X)
+    for n_init, tol in product((1, 3, 10, 30), (1e-3, 1e-4, 1e-5, 1e-6)):
+        model, start = peer(n_init=n_init, tol=tol, max_iter=1000, random_state=0), perf_counter()
+        if model.fit(X).score(X) >= best - 1e-6 * abs(best) or perf_counter() - start > patience:
+            break
     return model
 
 
@@ -134,7 +139,10 @@ PAIRS = {
         fixed(linear_model.Perceptron(max_iter=10, tol=None, shuffle=False)),
     ),
     "categorical NB": Pair(
-        skprob.CategoricalNB(), fixed(naive_bayes.CategoricalNB()), "codes", ALPHAS
+        skprob.CategoricalNB(),
+        lambda ours, X, y: naive_bayes.CategoricalNB(alpha=ours.alpha),
+        "codes",
+        ALPHAS,
     ),
     "Gaussian NB": Pair(skprob.NaiveBayes(), fixed(naive_bayes.GaussianNB())),
     "multinomial NB": Pair(

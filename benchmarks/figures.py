@@ -24,6 +24,11 @@ def write(name, rows, header=None):
         writer.writerows(rows)
 
 
+def clear():
+    for path in FOLDER.glob("*.csv"):
+        path.unlink()
+
+
 def record(name, row, n_keys=1):
     """Add a row to a table, or replace the one whose first `n_keys` cells are the same."""
     rows = {tuple(map(str, r.values()))[:n_keys]: r for r in [*read(name), row]}

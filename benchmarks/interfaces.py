@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 from scipy import sparse
-from sklearn.base import clone, is_classifier
-from sklearn.model_selection import GridSearchCV
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, ParameterGrid
 from sklearn.utils import get_tags
 
 from . import data
@@ -91,12 +91,15 @@ def time_search(name):
     ours, make_peer, kind, grid = PAIRS[name]
     for n in 500, 50_000:
         cells, y = table(kind, n, False)
-        # The loosest tolerance must serve the hardest candidate.
-        hardest = clone(ours).set_params(**{key: values[0] for key, values in grid.items()})
-        peer = make_peer(hardest if is_classifier(ours) else ours, cells, y)
+        # Each candidate of the peer's is tuned to be as accurate as ours.
+        candidates = [clone(ours).set_params(**candidate) for candidate in ParameterGrid(grid)]
+        peers = [make_peer(candidate, cells, y) for candidate in candidates]
+        settings = [peer.get_params() for peer in peers]
+        varied = [key for key in settings[0] if any(s[key] != settings[0][key] for s in settings)]
+        contenders = (ours, grid), (peers[0], [{key: [s[key]] for key in varied} for s in settings])
         X, cases = CONTAINERS["pandas"](cells), {}
         for n_jobs in 1, 2:
-            searches = (GridSearchCV(model, grid, n_jobs=n_jobs) for model in (ours, peer))
+            searches = (GridSearchCV(*contender, n_jobs=n_jobs) for contender in contenders)
             title = f"{n:,} x {WIDTH}, pandas", f"GridSearchCV, n_jobs={n_jobs}"
             cases[title] = tuple(partial(search.fit, X, y) for search in searches)
         compare(name, cases)

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 from . import figures
 
+_COLD = 5  # seconds, beside which the cost of a first run's fresh memory is small
+
 
 class Contest(NamedTuple):
     """Calls that do one job, skprob's first, and how good each one's result is."""
@@ -28,7 +30,7 @@ class Elsewhere(NamedTuple):
 
 
 def interpreter(variable):
-    """The Python that has a peer which cannot be installed beside the rest, if one is named."""
+    """The interpreter of a peer which cannot be installed beside the rest, if one is named."""
     if not os.environ.get(variable):
         print(f"(a peer is absent: set {variable} to an interpreter that has it)")
     return os.environ.get(variable)
@@ -53,9 +55,13 @@ def job(name, title, target):
 
 
 def timed(call, budget):
-    """The median of three or more warm runs, and a result. A long run stands alone."""
+    """The median of three or more warm runs, and a result. Long calls get fewer, or a cold one."""
     times, warm = [], 0.0
-    while not times or ((warm < budget or len(times) < 4) and times[0] + warm < 1 + 4 * budget):
+    while (
+        not times
+        or (len(times) == 1 and times[0] < _COLD)
+        or ((warm < budget or len(times) < 4) and times[0] + warm < 1 + 4 * budget)
+    ):
         start = time.perf_counter()
         result = call()
         elapsed = time.perf_counter() - start

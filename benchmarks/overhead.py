@@ -1,9 +1,12 @@
 """Fixed costs: importing, compiling, and loading compiled code."""
 
+import compileall
 import os
 import subprocess
 import sys
 import tempfile
+
+import skprob
 
 from . import figures
 from .measure import section
@@ -52,6 +55,7 @@ def report_startup():
         print("  ", row, flush=True)
         figures.record("startup", row)
 
+    compileall.compile_dir(skprob.__path__[0], quiet=1)  # as an installer does
     record("import skprob", "", sorted(_run(IMPORT) for _ in range(5))[2])
     for model in MODELS:
         with tempfile.TemporaryDirectory() as cache:

@@ -31,7 +31,7 @@ def log_losses(X, y, coefs, intercepts):
     return np.array([log_loss(X, y, *point) for point in zip(coefs, intercepts)])
 
 
-def adelie_path(python, X, y, alphas, group_size, tol):
+def adelie_path(python, X, y, alphas, tol, group_size):
     """The time that the other process measured, and its path."""
     with tempfile.TemporaryDirectory() as directory:
         problem, answer = Path(directory, "problem.npz"), Path(directory, "answer.npz")
@@ -42,6 +42,17 @@ def adelie_path(python, X, y, alphas, group_size, tol):
             return Elsewhere(
                 float(result["seconds"]), (alphas, result["coefs"], result["intercepts"])
             )
+
+
+def glmnet_path(rscript, X, y, alphas, tol):
+    with tempfile.TemporaryDirectory() as directory:
+        problem, answer = Path(directory, "problem"), Path(directory, "answer")
+        np.concatenate([[*X.shape, len(alphas), tol], X.ravel("F"), y, alphas]).tofile(problem)
+        worker = Path(__file__).with_name("glmnet_worker.R")
+        subprocess.run([rscript, worker, problem, answer], check=True)
+        numbers = np.fromfile(answer)
+    weights = numbers[1:].reshape(-1, len(alphas), 1 + X.shape[1]).swapaxes(0, 1)
+    return Elsewhere(float(numbers[0]), (alphas, weights[..., 1:], weights[..., 0]))
 
 
 def path(X, y, group_size=1):
@@ -62,12 +73,16 @@ def path(X, y, group_size=1):
         return f"{len(found)} points, worst objective gap {max(found / best[: len(found)]) - 1:.0e}"
 
     calls = {"skprob": partial(logistic_path, X, y, prior, alphas=alphas)}
-    if python := interpreter("ADELIE_PYTHON"):
-        for tol in (1e-7, 3e-8, 1e-8, 3e-9, 1e-9):  # its default, then tighter
-            peer = adelie_path(python, X, y, alphas, group_size, tol)
-            if max(objectives(*peer.result) / best) <= 1 + 1e-6:
-                break
-        calls[f"adelie, tol={tol:g}"] = lambda: peer
+    peers = {"adelie": ("ADELIE_PYTHON", partial(adelie_path, group_size=group_size))}
+    if group_size == 1:
+        peers["glmnet"] = "GLMNET_RSCRIPT", glmnet_path
+    for name, (variable, run) in peers.items():
+        if program := interpreter(variable):
+            for tol in (1e-7, 3e-8, 1e-8, 3e-9, 1e-9):  # their default, then tighter
+                peer = run(program, X, y, alphas, tol)
+                if max(objectives(*peer.result) / best) <= 1 + 1e-6:
+                    break
+            calls[f"{name}, tol={tol:g}"] = lambda peer=peer: peer
     return Contest(calls, accuracy, X.nbytes)
 
 
