@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn import covariance, discriminant_analysis, linear_model, mixture, naive_bayes
 from sklearn.base import clone
+from threadpoolctl import threadpool_limits
 
 import skprob
 from skprob import distributions
@@ -94,6 +95,7 @@ def ridge_peer(kind, ours, X, y):
     return kind(ours.alpha, tol=1e-4 if not sparse.issparse(X) else 1e-5)
 
 
+@threadpool_limits.wrap(1)  # its threads get in each other's way, which would end the tuning early
 def mixture_peer(ours, X, y):
     """From 100,000 rows, scikit-learn's default. Below, as many starts as match our likelihood.
 

@@ -72,14 +72,17 @@ def take_starts(parameters: Parameters, starts: Array, n_components: int) -> Par
     return {name: values[rows] for name, values in parameters.items()}
 
 
-def _spread(per_start: Array, like: Array) -> Array:
-    return per_start.repeat(len(like) // len(per_start)).reshape(-1, *[1] * (like.ndim - 1))
-
-
 def _choose(first: Array, one: Parameters, other: Parameters) -> Parameters:
-    if first.all() or not first.any():
-        return one if first[0] else other
-    return {name: np.where(_spread(first, one[name]), one[name], other[name]) for name in one}
+    """The starts marked `first` from `one`, and the rest from `other`."""
+    if (count := np.count_nonzero(first)) in (0, len(first)):
+        return one if count else other
+    rest = (~first).repeat(len(next(iter(one.values()))) // len(first)).nonzero()[0]
+    chosen = dict(one)
+    for name, values in one.items():
+        if values is not other[name]:
+            chosen[name] = np.array(values)
+            chosen[name][rest] = other[name].take(rest, axis=0)
+    return chosen
 
 
 class _Point(NamedTuple):

@@ -24,9 +24,8 @@ def partitions(
     that are no good as k-means solutions. Every other start is careful, or else all. One in four
     has a group that is no cell of k-means, but a halo around the others or a core within one.
     """
-    scales = np.exp(
-        rng.normal(size=(n_starts, len(points))) * (np.arange(n_starts)[:, None] % 3) / 2
-    )
+    distortions = np.arange(n_starts)[:, None] % 3 / (4 if careful else 2)
+    scales = np.exp(rng.normal(size=(n_starts, len(points))) * distortions)
     draws = rng.random((n_starts, n_groups, _TRIALS))
     labels = np.zeros((n_starts, len(weights)), np.intp)
 

@@ -99,7 +99,7 @@ class Mixing:
         """`fixed` names parameters to leave, and `known` has each row's component, or K."""
         self.family, self.table, self.weights = family, table, weights
         self.fixed, self.known, self.pseudo_counts = fixed, known, pseudo_counts
-        self.total_weight = float(weights.sum())
+        self.total_weight, self._pseudo_rows = float(weights.sum()), np.sum(pseudo_counts)
         small = 8 * len(table) * table.width <= COPY_BYTES
         self._keep_blocks = small and not isinstance(table, Sharded)
         self._blocks: list[slice] = []
@@ -116,10 +116,8 @@ class Mixing:
 
     def _map(self, function: Any, n_components: int) -> Any:
         """Merge ``function(rows, data)`` over blocks, which are read once if they are few."""
-        work = n_components * min(1 + self.family.cost / 4, 16)
-        blocks = self.table.blocks(
-            min(work, BLOCK_CELLS / 256), n_components * self.family.result_size
-        )
+        work = min(n_components * min(1 + self.family.cost / 4, 16), BLOCK_CELLS / 256)
+        blocks = self.table.blocks(work, n_components * self.family.result_size)
         if self._keep_blocks and blocks != self._blocks:
             self._blocks, self._data = blocks, {}
 
@@ -147,7 +145,7 @@ class Mixing:
             # Without smoothing, a start made from other rows may rule some of these out.
             shares = odds.normalize(log_odds(self.family, parameters, data, known)) * weights
             return np.array([-np.inf]), shares.sum(axis=1), shares
-        if np.ndim(base := self.family.log_base(data)):
+        if isinstance(base := self.family.log_base(data), np.ndarray):
             likelihood += weights @ base
         return likelihood, totals, shares
 
@@ -168,9 +166,8 @@ class Mixing:
             return likelihood, totals, *self._statistics(parameters, rows, data, shares, adapt)
 
         likelihood, *sums = self._map(expect, len(parameters["weights"]))
-        log_prior = self.family.log_prior(parameters) + xlogy(
-            self.pseudo_counts, parameters["weights"]
-        )
+        log_prior = self.family.log_prior(parameters)
+        log_prior = log_prior + xlogy(self.pseudo_counts, parameters["weights"])
         objective = likelihood + log_prior.reshape(len(likelihood), -1).sum(axis=1)
         return objective, self._update(parameters, *sums)
 
@@ -295,7 +292,7 @@ class Mixing:
         return units and units | {"weights": 1.0}
 
     def gradient(self, parameters: Parameters, following: Parameters) -> Parameters:
-        rows = self.total_weight + np.sum(self.pseudo_counts)
+        rows = self.total_weight + self._pseudo_rows
         slope = rows * relative_change(parameters["weights"], following["weights"])
         return self.family.gradient(parameters, following) | {"weights": slope}
 

@@ -19,7 +19,6 @@ from ..distributions.mixing import Mixing
 from .starts import Candidate, find_starts
 
 _PATIENCE = 3  # sizes without a better BIC, after which the search ends
-_MAX_FINALISTS = 3
 
 
 class Given(NamedTuple):
@@ -135,7 +134,7 @@ class LatentModel(MeanDensityScore, ComponentModel):
                     f"n_components={K} is more than the number of distinct rows of X "
                     f"(n_samples={len(small.table)})."
                 )
-            best, *others = find_starts(small, blank, constrain, rng)[:_MAX_FINALISTS]
+            best, *others = find_starts(small, blank, constrain, rng)
             if len(model.table) < n_rows:  # steps on this sample spare passes over all the rows
                 best = best._replace(parameters=maximize(model, best.parameters, 1e-5, 100)[0])
             return [best, *others], small if complete and not sharded else None

@@ -18,6 +18,7 @@ _MAX_STARTS = 48
 _MAX_CELLS = 50_000_000  # in the parameters and the shares of all the starts
 # The share of the starts that enters each round, and its most EM steps.
 _ROUNDS = ((1, 5), (1 / 3, 8), (1 / 10, 8), (1 / 10, 8))
+_FINALISTS = 3
 _QUORUM = 16
 _PROBES, _PROBE_STEPS = 4, 3  # for a first look, which may spare the race
 _DOUBT = (
@@ -92,7 +93,7 @@ def find_starts(
     if family.searches:  # with the outer labels settled, a full inner search is affordable
         posterior = model.posterior(found[0].parameters)
         found += _race(judge, begin(posterior[None] * (posterior > 0.05)), 1)
-    return sorted(found, key=_rank)
+    return sorted(found, key=_rank)[:_FINALISTS]
 
 
 def _rank(candidate: Candidate) -> tuple[bool, float]:
@@ -132,14 +133,14 @@ class _Judge:
 def _evident(judge: _Judge, points: Array, parameters: Parameters) -> Candidate | None:
     """The best of a few careful starts, if the clusters are too plain to need a search.
 
-    They are if the starts agree, rows are sure of their component, and no component has a
+    They are if all the starts but one agree, rows are sure of their component, and none has a
     shape that suggests a better use for another.
     """
     model = judge.model
     for _ in range(_PROBE_STEPS):
         parameters = model.step(parameters)[1]
     parameters, objective, collapsed, gaps = judge(parameters)
-    if collapsed.any() or gaps.max() > 2 * _ALIKE:
+    if collapsed.any() or np.count_nonzero(gaps > 2 * _ALIKE) > 1:
         return None
     first = gaps.argmin()
     best = take_starts(parameters, first[None], model.family.n_components)
@@ -175,5 +176,5 @@ def _race(
             break
     return [
         Candidate(take_starts(parameters, s[None], K), objective[s], collapsed[s], bool(agreed))
-        for s in order
+        for s in order[:_FINALISTS]
     ]
