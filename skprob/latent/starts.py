@@ -79,7 +79,8 @@ def find_starts(
         return [evident]
     found = _race(judge, guess(n_starts), n_starts)
     n_repairs = min(max(n_starts // 4, 4), n_starts)
-    for _ in range(K if K > 2 and len(points) and not found[0].agreed else 0):
+    covered = K <= 2 + (n_starts == _MAX_STARTS)  # the starts leave nothing for a repair to find
+    for _ in range(0 if covered or found[0].agreed or not len(points) else K):
         best = found[0]
         posterior = model.posterior(best.parameters)
         variants = split_and_merge(points, model.weights, posterior, n_repairs)
