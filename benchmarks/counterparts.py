@@ -61,8 +61,6 @@ def fastest(ours, candidates, objective, X, y):
 
 def logistic_peer(ours, X, y):
     lasso, n_weights = ours.prior == "laplace", X.shape[1] * len(np.unique(y))
-    if lasso and len(np.unique(y)) > 20:
-        return None  # tuning it would take longer than all the other cases together
     solvers = (
         ["newton-cd-gram", "newton-cd"] if lasso else ["newton-cholesky", "newton-cg", "lbfgs"]
     )

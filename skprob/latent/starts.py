@@ -79,7 +79,7 @@ def find_starts(
         return [evident]
     found = _race(judge, guess(n_starts), n_starts)
     n_repairs = min(max(n_starts // 4, 4), n_starts)
-    covered = K <= 2 + (n_starts == _MAX_STARTS)  # the starts leave nothing for a repair to find
+    covered = 2 + (n_starts == _MAX_STARTS) >= K  # the starts leave nothing for a repair to find
     for _ in range(0 if covered or found[0].agreed or not len(points) else K):
         best = found[0]
         posterior = model.posterior(best.parameters)

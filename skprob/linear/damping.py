@@ -30,6 +30,7 @@ class Damping:
         extra = self.of_loss * self._loss_metric() + self.of_prior * self._prior_metric(point)
         return point._replace(prior_curvature=point.prior_curvature + extra)
 
+    @np.errstate(over="ignore")  # a step too long to measure adds nothing
     def adapt(self, point: Point, step: Array, descent: float, length: float) -> None:
         """Learn from a line search that kept the share `length` of a step from `point`."""
         if length == 1:

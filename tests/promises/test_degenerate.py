@@ -168,6 +168,7 @@ def searches(model):
 
 @each(lambda model: not searches(model))
 @given(problem=problems)
+@example(problem=Problem(248, 5, 2, 3, frozenset(["huge", "weights", "constant column"])))
 def test_a_fit_is_sound_or_refused(model, problem):
     event(check(model, problem))
 
