@@ -19,7 +19,7 @@ from .linear.perceptron import Perceptron
 from .linear.regression import MAPLinearRegression
 from .linear.regression_classifier import RegressionClassifier
 
-__version__ = "0.2.0"
+__version__ = "0.2.1"
 
 __all__ = [
     "CategoricalNB",

@@ -17,6 +17,7 @@ FORMATS = {
     sparse.csc_array: False,
     sparse.csc_matrix: False,
 }
+_DTYPES = {np.dtype(name) for name in ("float64", "float32", "int64", "int32")}
 _RUN = 1 << 16  # the fewest cells of a column, on average, that are worth finding for a block
 
 
@@ -26,7 +27,7 @@ def sparse_outputs(
     """``link(coef @ X.T + intercept[:, None]).T``, or None if `X` needs a closer look."""
     indptr, indices, data, (n, width) = X.indptr, X.indices, X.data, X.shape
     by_rows = FORMATS[type(X)]
-    if not n or len(indptr) != 1 + (n if by_rows else width) or data.dtype.char not in "dfilq":
+    if not n or len(indptr) != 1 + (n if by_rows else width) or data.dtype not in _DTYPES:
         return None
     product = _by_rows if by_rows else _by_columns
 

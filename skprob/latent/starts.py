@@ -21,9 +21,7 @@ _ROUNDS = ((1, 5), (1 / 3, 8), (1 / 10, 8), (1 / 10, 8))
 _FINALISTS = 3
 _QUORUM = 16
 _PROBES, _PROBE_STEPS = 4, 3  # for a first look, which may spare the race
-_DOUBT = (
-    0.01  # the share of the rows that may be expected in another component than their likeliest
-)
+_DOUBT = 0.01  # the expected share of rows that are not in their likeliest component
 _ALIKE = 1e-3  # nats per row
 _SETTLED = 0.05  # nats still to be gained
 _BETTER = 0.5  # nats, by which a repair must win
@@ -70,17 +68,14 @@ def find_starts(
     if effort == "guess":
         return [Candidate(guess(1), -np.inf, False)]
     judge = _Judge(model, begin)
-    worth_a_look = n_starts >= _QUORUM and model.interchangeable and not family.searches
-    if (
-        effort == "enough"
-        and worth_a_look
-        and (evident := _evident(judge, points, guess(_PROBES, careful=True)))
-    ):
+    simple = effort == "enough" and model.interchangeable and not family.searches
+    probes = guess(_PROBES, careful=True) if simple and n_starts >= _QUORUM else None
+    if probes and (evident := _evident(judge, points, probes)):
         return [evident]
     found = _race(judge, guess(n_starts), n_starts)
     n_repairs = min(max(n_starts // 4, 4), n_starts)
-    covered = 2 + (n_starts == _MAX_STARTS) >= K  # the starts leave nothing for a repair to find
-    for _ in range(0 if covered or found[0].agreed or not len(points) else K):
+    fewest = 4 if n_starts == _MAX_STARTS else 3  # components, below which the starts are enough
+    for _ in range(K if fewest <= K and len(points) and not found[0].agreed else 0):
         best = found[0]
         posterior = model.posterior(best.parameters)
         variants = split_and_merge(points, model.weights, posterior, n_repairs)

@@ -79,7 +79,7 @@ class RowModel:
     @staticmethod
     def suits(problem: Problem) -> bool:
         design, penalty = problem.design, problem.penalty
-        if problem.shape[0] > 1 or not design.dense or not penalty.is_sparse:
+        if problem.shape[0] > 1 or not design.dense or design.sharded or not penalty.is_sparse:
             return False
         small = design.nbytes <= COPY_BYTES and np.bincount(penalty.group).max() <= 64
         if not small or design.size <= (1.5 if penalty.has_norms else 0.25) * design.n_rows:

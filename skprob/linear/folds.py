@@ -22,13 +22,14 @@ from .path import trace
 from .solver import Solution
 
 _MAX_LOSS = -np.log(np.finfo(float).eps)  # of one row, as in scikit-learn's log_loss
+_EXACT = 1e-12  # of the objective without weights
 
 
 class FoldPath(NamedTuple):
     coefs: Array  # (alphas, outputs, weights), for the classes and levels of all the rows
     intercepts: Array
     scores: Array
-    last: Array | None  # the parameters from which the path can go on
+    last: Array | None  # the parameters from which the path can go on, unless it cannot
     failure: Solution | None
 
 
@@ -71,7 +72,9 @@ class Folds:
             problem = model._problem(table, layout, Labels(codes, weights), n_present, 1.0)
             with progress.silence():  # a whole fold is one step
                 thetas, failure = trace(problem, alphas, *model._limits(), start)
-            last = thetas[-1].copy()
+            # A weaker prior on rows that are fitted this well would be lost in rounding error.
+            value = problem.times(alphas[-1]).evaluate(thetas[-1]).value
+            last = thetas[-1].copy() if value > _EXACT * problem.null_loss else None
             if failure is not None:
                 owners = layout.column[failure.separating]
                 failure = failure._replace(separating=whole.column.searchsorted(owners))

@@ -265,7 +265,8 @@ class MAPLogisticRegressionCV(LogisticModel):
             factors, window = ratio ** np.arange(1, count + 1), -(-count // 4)
             for _ in range(int(np.ceil(_MAX_GROWTH / max(2 * np.log10(factors[-1]), 1)))):
                 means = _usable(joined("scores")).mean(axis=0)
-                if _still_rising(means, window):
+                spent = all(path.last is None for path in pieces[-1][1])
+                if _still_rising(means, window) and not spent:
                     pieces.append(run(pieces[-1][0][-1] / factors, pieces[-1][1]))
                 elif _still_rising(means[::-1], window):
                     pieces.insert(0, run(pieces[0][0][0] * factors[::-1]))

@@ -36,7 +36,7 @@ from skprob import (
     logistic_path,
 )
 from skprob.distributions import ChowLiuTree, Gaussian, Multinomial, Poisson
-from skprob.priors import DirichletPrior
+from skprob.priors import DirichletPrior, GroupLassoPrior
 
 from .models import CLOSED_FORM, data_for, name
 from .tables import OUTPUTS, assert_same_model, sorted_table
@@ -332,3 +332,11 @@ def test_naive_bayes_reads_numbers_once_unless_a_column_looks_empty(blank):
         fitted = NaiveBayes().fit(lazy, da.from_array(y, 400))
     assert len(reads) == (4 if blank == slice(0) else 7)
     assert_allclose(fitted.predict_proba(X), NaiveBayes().fit(X, y).predict_proba(X), atol=1e-10)
+
+
+def test_more_weights_in_groups_than_rows():
+    X, y = tall(60, 600, 2)
+    model = MAPLogisticRegression(GroupLassoPrior(np.arange(600) // 20), alpha=0.2)
+    with dask.config.set(scheduler="synchronous"):
+        fitted = clone(model).fit(da.from_array(X, (30, -1)), y)
+    assert fitted.objective_ == pytest.approx(model.fit(X, y).objective_, rel=1e-7)

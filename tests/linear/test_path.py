@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from skprob import MAPLogisticRegression, MAPLogisticRegressionCV, logistic_path
 from skprob.priors import BetaPrior, DirichletPrior, GroupLassoPrior, LaplacePrior
 
-from ..reference import frame
+from ..reference import arrays, frame
 from .oracle import PRIORS, kkt_violation, make_data, make_penalty, objective
 
 
@@ -255,3 +255,11 @@ def test_wide_columns_that_share_a_factor(size, shared):
         assert pulls.max() < 1 + 1e-5
         assert_allclose(pulls[best.coef_.reshape(-1, size).any(axis=1)], 1, atol=1e-5)
         assert objective(alphas[at], coefs[at], intercepts[at]) < best.objective_ * (1 + 1e-7)
+
+
+def test_a_grid_stops_growing_once_separable_rows_are_fitted_to_rounding_error():
+    genes = arrays("srbct")
+    model = MAPLogisticRegressionCV(alphas=17).fit(genes["X"], genes["y"])
+    assert model.converged_
+    assert model.alpha_ == model.alphas_[-1]
+    assert 1e-12 < model.objective_ < 1e-9
