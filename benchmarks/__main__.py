@@ -11,7 +11,8 @@ for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(variable, None)
 os.environ["PYTHONWARNINGS"] = "ignore"  # peers stop early on purpose, in other processes too
 
-MODULES = "linear paths generative latent overhead interfaces untuned growth cluster"
+# The cluster comes first, as its scheduler lives in this process, which later grows large.
+MODULES = "cluster linear paths generative latent overhead interfaces untuned growth"
 
 
 def main(prefixes):

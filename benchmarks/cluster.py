@@ -1,7 +1,6 @@
 """Fits on Parquet files four times the size of the workers' memory, beside dask-ml."""
 
 import logging
-import resource
 import tempfile
 import time
 from functools import partial
@@ -71,7 +70,8 @@ def fewest_steps(files):
 
 
 def _usage():
-    peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # getrusage would report the parent's peak, which a child inherits.
+    peak = 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
     return psutil.Process().io_counters().read_chars, peak
 
 

@@ -82,9 +82,11 @@ def compare(model, cases):
     for (_, method), calls in cases.items():
         for call in calls if "n_jobs=2" in method else calls[:1]:
             call()  # compiles, or starts the workers
-    mine = [quickly(ours) for ours, _ in cases.values()]
+    # joblib's dispatch is uneven, and is most of a small search.
+    budget = 1.0 if any("n_jobs" in method for _, method in cases) else 0.02
+    mine = [quickly(ours, budget) for ours, _ in cases.values()]
     for (key, (_, peer)), own in zip(cases.items(), mine):
-        theirs = peer and quickly(peer)
+        theirs = peer and quickly(peer, budget)
         row = dict(zip(("Model", "Input", "Method"), (model, *key))) | {
             "Seconds": figures.short(own),
             "Counterpart's": figures.short(theirs) if peer else "",

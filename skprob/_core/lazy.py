@@ -149,10 +149,11 @@ class _Paired:
 
         def attempt() -> Any:
             tasks, payload = [], _frozen(function)
-            for number, (X, *parts) in enumerate(zip(*(p.parts for p in self.pieces))):
+            numbered = list(enumerate(zip(*(p.parts for p in self.pieces))))
+            for number, (X, *parts) in numbered[every // 2 :: every]:
                 others = (dict(enumerate(self.others)) | dict(zip(self.given, parts))).values()
                 tasks.append(_task(_visit, payload, number, self.given, X, *others))
-            return _tree(tasks[every // 2 :: every], join)
+            return _tree(tasks, join)
 
         kept = attempt()
 

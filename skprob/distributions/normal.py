@@ -6,7 +6,7 @@ the components lie from 0 or from each other.
 
 import numpy as np
 
-from .._core.blas import matmul
+from .._core.blas import matmul, mirror
 from .._core.jit import exact_kernel, kernel
 from .._core.simd import minus
 from .._core.typing import Array
@@ -79,6 +79,12 @@ def _holes_before(holes: Array, at: int, row: int) -> int:
 
 
 @kernel
+def _panel(d: int) -> int:
+    """The rows of a lower triangle to multiply at once, so as to skip most of the upper one."""
+    return d if d < 32 else 16 * max(d // 64, 1)
+
+
+@kernel
 def full_log_density(
     columns: Array,
     holes: Array,
@@ -91,7 +97,7 @@ def full_log_density(
 ) -> None:
     """``out[k] = constants[k] - ((factors[k] @ (columns - means[k, :, None])) ** 2).sum(0) / 2``"""
     d, n = columns.shape
-    centred, white = tiles[0], tiles[1]
+    centred, white, panel = tiles[0], tiles[1], _panel(d)
     last = np.int64(0)
     for start in range(0, n, tiles.shape[2]):
         size = min(tiles.shape[2], n - start)
@@ -99,7 +105,9 @@ def full_log_density(
         own_holes, own_fills = holes[first:last], fills[first:last]
         for k in range(len(means)):
             _centre(columns, start, size, means[k], own_holes, own_fills, k, centred)
-            matmul(factors[k], centred[:, :size], white[:, :size], 0.0)
+            for top in range(0, d, panel):
+                end = min(top + panel, d)
+                matmul(factors[k, top:end, :end], centred[:end, :size], white[top:end, :size], 0.0)
             target, constant = out[k, start:], constants[k]
             for t in range(size):
                 target[t] = white[0, t] * white[0, t]
@@ -123,7 +131,7 @@ def full_moments(
 ) -> None:
     """With ``D = columns - means[k, :, None]``, add ``D @ shares[k]``, ``D * shares[k] @ D.T``."""
     d, n = columns.shape
-    centred, weighted = tiles[0], tiles[1]
+    centred, weighted, panel = tiles[0], tiles[1], _panel(d)
     last = np.int64(0)
     for start in range(0, n, tiles.shape[2]):
         size = min(tiles.shape[2], n - start)
@@ -139,7 +147,11 @@ def full_moments(
                     weighted[j, t] = value
                     total += value
                 first_moments[k, j] += total
-            matmul(weighted[:, :size], centred[:, :size].T, second_moments[k], 1.0)
+            for top in range(0, d, panel):
+                end = min(top + panel, d)
+                out = second_moments[k, top:end, :end]
+                matmul(weighted[top:end, :size], centred[:end, :size].T, out, 1.0)
+    mirror(second_moments)
 
 
 @kernel
