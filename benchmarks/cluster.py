@@ -1,6 +1,7 @@
 """Fits on Parquet files four times the size of the workers' memory, beside dask-ml."""
 
 import logging
+import os
 import tempfile
 import time
 from functools import partial
@@ -107,6 +108,7 @@ def measure(title, fit, files, n_workers):
 def report():
     with tempfile.TemporaryDirectory() as name:
         dask.compute(*(dask.delayed(write)(Path(name), number) for number in range(N_FILES)))
+        os.sync()  # or the first fit would share the cores with the writing
         files = sorted(map(str, Path(name).iterdir()))
         size = sum(Path(file).stat().st_size for file in files)
         print(f"  {size / 1e9:.2f} GB, {size / (2 * WORKER_BYTES):.1f} times two workers' memory")
