@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from narwhals.dependencies import is_pandas_series, is_polars_series
+from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
 
 from .columns import PandasColumn
@@ -21,6 +22,12 @@ class Labels(NamedTuple):
 
     def take(self, rows: slice | Array) -> "Labels":
         return Labels(self.codes[rows], self.weights[rows])
+
+    def indicators(self, n_classes: int) -> Any:
+        """Each row's weight in its own class, as a sparse (rows, classes) matrix."""
+        n_rows = len(self.codes)
+        cells = self.weights, self.codes.astype(np.intp), np.arange(n_rows + 1)
+        return sparse.csr_array(cells, (n_rows, n_classes))
 
     def totals(self, n_classes: int = 0) -> Array:
         """The weight of each class, for `n_classes` or more."""

@@ -132,7 +132,7 @@ class GaussianFamily(Family):
         kind, K = self.kind, self.n_components
         columns = gaussian_summary.describe(summary, self.schema)
         self.centre, self.variances, self.varies, complete = columns
-        self.redundant, self.all_vary = False, self.varies.all()
+        self.redundant = False
         self._resolve_prior()
         self.fitting = True
         self.closed_form = (complete or not isinstance(kind, Full)) and self.mean_precision is None
@@ -236,7 +236,7 @@ class GaussianFamily(Family):
 
     def _without_constants(self, moments: Moments) -> Moments:
         """Holes in a constant column would lend it the variance that it was last given."""
-        if self.all_vary:
+        if self.varies.all():
             return moments
         varies = self.kind.outer(self.varies)
         origin = np.where(self.varies, moments.origin, self.centre)

@@ -59,7 +59,7 @@ class Independent(Distribution):
         uses = np.zeros(schema.n_columns, dtype=int)
         for _, positions in groups:
             uses[positions] += 1
-        if groups and uses.max() > 1:
+        if uses.max() > 1:
             twice = schema.describe(np.flatnonzero(uses > 1))
             raise ValueError(f"columns gives more than one distribution to {twice}.")
         groups.append((Gaussian("diag"), schema.numeric[uses[schema.numeric] == 0]))

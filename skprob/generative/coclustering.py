@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 from scipy.special import xlogy
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
@@ -19,7 +18,7 @@ from .._core.limits import check_components, check_parameters
 from .._core.odds import best
 from .._core.partitions import partitions
 from .._core.table import COPY_BYTES, Table
-from .._core.targets import read_weights
+from .._core.targets import Labels, read_weights
 from .._core.typing import Array
 from ..distributions.sums import Counts
 
@@ -179,19 +178,12 @@ class _Rows:
         return map_blocks(apply, self.blocks)
 
 
-def _indicators(labels: Array, n_clusters: int, weights: Array) -> Any:
-    """Each item's weight in its own cluster, of shape (items, clusters)."""
-    if n_clusters <= _FEW:
-        return (weights * (labels == np.arange(n_clusters)[:, None])).T
-    return sparse.csr_array(
-        (weights, labels, np.arange(len(labels) + 1)), (len(labels), n_clusters)
-    )
-
-
 def _pool(matrix: Any, labels: Array, n_clusters: int, weights: Array | None = None) -> Array:
     """Add up the columns that share a label."""
     weights = np.ones(len(labels)) if weights is None else weights
-    pooled = matrix @ _indicators(labels, n_clusters, weights)
+    if n_clusters <= _FEW:
+        return matrix @ (weights * (labels == np.arange(n_clusters)[:, None])).T
+    pooled = matrix @ Labels(labels, weights).indicators(n_clusters)
     return pooled if isinstance(pooled, np.ndarray) else pooled.toarray()
 
 

@@ -264,8 +264,13 @@ class Chain(Mixing):
         return super().assign(parameters, shares) | chain
 
     @property
+    def _restricted(self) -> bool:
+        """Whether some start or transition is ruled out."""
+        return not all(allowed.all() for allowed in self.allowed.values())
+
+    @property
     def interchangeable(self) -> bool:
-        return super().interchangeable and all(allowed.all() for allowed in self.allowed.values())
+        return super().interchangeable and not self._restricted
 
     def guesses(
         self, points: Array, n_starts: int, rng: np.random.Generator, careful: bool
@@ -279,7 +284,7 @@ class Chain(Mixing):
                 partitions(running, self.weights, K, count, rng, careful),
             ]
         )
-        if not all(allowed.all() for allowed in self.allowed.values()):
+        if self._restricted:
             # The states are not interchangeable: number some guesses in the order of time.
             steps = np.arange(len(self.first))
             begins = np.maximum.accumulate(steps * self.first)

@@ -247,9 +247,9 @@ class LeastSquaresClassifier(
         -------
         ndarray of shape (n_samples, n_directions)
         """
-        table = self._table(X)
-        offsets = self._score_offsets
-        return self._outputs(table, self.scalings_.T, offsets, np.asarray)
+        self._schema  # noqa: B018 (raises before fit)
+        directions = np.ascontiguousarray(self.scalings_.T)
+        return self._apply(X, directions, self._score_offsets, np.asarray)
 
     @available_if(_has_probabilities)
     @row_by_row

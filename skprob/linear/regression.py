@@ -321,7 +321,7 @@ class MAPLinearRegression(MultiOutputMixin, Regressor, TalliedModel):
         if not self.converged_:
             raise ValueError("The fit did not reach a mode, so there is no posterior to describe.")
         twin, model, posteriors = copy(self), deepcopy(self), []
-        coef, intercept = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
+        coef, intercept = self._line()
         with serial_blas():
             table, (targets, weights), *_ = twin._read_rows(X, y, sample_weight)
             twin._fit_layout(table, weights)

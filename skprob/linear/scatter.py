@@ -189,7 +189,7 @@ def _sparse_pooled_moments(matrix: Any, labels: Labels, origin: Array, extra: Ar
     gram = block.grams(weights[None])[0]
     second[0, :p, :p] = gram[1:, 1:]
     if n_classes > 1:
-        members = _membership(labels, n_classes)
+        members = labels.indicators(n_classes).T.tocsr()
         return Moments(origin, members.sum(axis=1)[:, None], (members @ matrix).toarray(), second)
     deviations = extra - origin[:, p:]
     weighted = np.multiply(deviations.T, weights, order="C")
@@ -199,13 +199,6 @@ def _sparse_pooled_moments(matrix: Any, labels: Labels, origin: Array, extra: Ar
     return Moments(
         origin, gram[:1, :1].copy(), np.concatenate([gram[0, 1:], sums[:, 0]])[None], second
     )
-
-
-def _membership(labels: Labels, n_classes: int) -> Any:
-    """Each row's weight in its own class, as a sparse (classes, rows) matrix."""
-    n_rows = len(labels.codes)
-    cells = labels.weights, labels.codes.astype(np.intp), np.arange(n_rows + 1)
-    return sparse.csc_array(cells, (n_classes, n_rows)).tocsr()
 
 
 @dataclass
@@ -221,7 +214,7 @@ class _ProductScatter(Scatter):
     @classmethod
     def of(cls, design: Design, labels: Labels, n_classes: int) -> Scatter:
         def class_sums(rows: slice, block: Block) -> Array:
-            return block.backward(_membership(labels.take(rows), n_classes).toarray())
+            return block.backward(labels.take(rows).indicators(n_classes).T.toarray("C"))
 
         sums = design.from_block(design.map(class_sums, n_classes, n_classes * design.size))
         totals = sums[:, 0]
